@@ -1,0 +1,1 @@
+"""The rules that hold everywhere: columns, labels, guards, arithmetic, slices and limits."""

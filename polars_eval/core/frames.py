@@ -1,0 +1,75 @@
+"""The contract of every frame function: lazy in, lazy out, and a DataFrame for anything else."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeAlias, overload
+
+import polars as pl
+
+from polars_eval.core.errors import plain_errors
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Schema: TypeAlias = Mapping[str, pl.DataType | type[pl.DataType]]
+
+
+class ArrowStream(Protocol):
+    """A table that speaks Arrow's stream protocol, as pandas, PyArrow and DuckDB do."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class SparkFrame(Protocol):
+    """A PySpark DataFrame."""
+
+    def createOrReplaceTempView(self, name: str) -> None: ...
+
+
+# Everything that gives a DataFrame back.
+EagerTable: TypeAlias = pl.DataFrame | Mapping[str, Any] | ArrowStream | SparkFrame
+
+_ENGINE_PACKAGES = {"duckdb": "DuckDB", "_duckdb": "DuckDB", "pyspark": "Spark", "ibis": "Ibis"}
+
+
+def _packages(frame: object) -> list[str]:
+    return [kind.__module__.partition(".")[0] for kind in type(frame).__mro__]
+
+
+def engine_of(frame: object) -> str | None:
+    """The name of the other engine that holds `frame`, if one does."""
+    return next((_ENGINE_PACKAGES[name] for name in _packages(frame) if name in _ENGINE_PACKAGES), None)
+
+
+def as_lazy(frame: Any, argument: str = "frame") -> pl.LazyFrame:
+    """A Polars, pandas or Arrow table, or a dict of arrays, as a LazyFrame."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy()
+    if engine := engine_of(frame):
+        raise TypeError(
+            f"`{argument}` is a {engine} table, but this needs the rows, which are never fetched for you; "
+            "fetch the columns or a sample into Polars first"
+        )
+    if "pandas" in _packages(frame) and hasattr(frame, "columns"):
+        return pl.DataFrame(pl.from_pandas(frame, nan_to_null=True)).lazy()
+    if isinstance(frame, Mapping) or (hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema")):
+        return pl.DataFrame(frame).lazy()
+    raise TypeError(
+        f"`{argument}` takes a table, not {type(frame).__name__}; put arrays in one and name the columns, "
+        'as in `pe.evaluate({"y": y, "s": s}, "y", y_score="s")`, or open a file with `pl.scan_parquet(path)`'
+    )
+
+
+@overload
+def result_like(frame: pl.LazyFrame, compute: Callable[[], pl.DataFrame], schema: Schema) -> pl.LazyFrame: ...
+@overload
+def result_like(frame: object, compute: Callable[[], pl.DataFrame], schema: Schema) -> Frame: ...
+def result_like(frame: object, compute: Callable[[], pl.DataFrame], schema: Schema) -> Frame:
+    """The columns `schema` of `compute()`: on `collect()` if `frame` is lazy, and at once otherwise.
+
+    Deferring lets `compute` look at a summary before it goes on, which limits and label checks must do.
+    """
+
+    def run() -> pl.DataFrame:
+        with plain_errors():
+            table = compute()
+        return pl.DataFrame([table.get_column(name).cast(dtype) for name, dtype in schema.items()])
+
+    return pl.defer(run, schema=pl.Schema(schema)) if isinstance(frame, pl.LazyFrame) else run()

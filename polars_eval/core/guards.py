@@ -1,0 +1,83 @@
+"""Checks of values that raise from inside a native Polars plan.
+
+The conditions use only what Polars and Narwhals expressions share, so other engines run the same rules.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_eval.core.columns import Column
+from polars_eval.core.errors import MESSAGE_MARK
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """`bad` is true on the rows that break a rule. `message` names the column, the cause and the fix."""
+
+    bad: pl.Expr
+    message: str
+
+
+def _true_or_raise(checks: Sequence[Check]) -> pl.Expr:
+    # Polars has no assert expression, but a failed strict cast prints the text that it could not convert.
+    alarm = pl.lit(None, dtype=pl.String)
+    for check in reversed(checks):
+        alarm = pl.when(check.bad).then(pl.lit(MESSAGE_MARK + check.message)).otherwise(alarm)
+    return alarm.cast(pl.Int8).is_null()
+
+
+def guard_rows(values: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
+    """`values`, one for each row, unless a row fails a check."""
+    return pl.when(_true_or_raise(checks)).then(values) if checks else values
+
+
+def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
+    """`aggregate`, unless a row of its group fails a check."""
+    return pl.when(_true_or_raise(checks).all()).then(aggregate) if checks else aggregate
+
+
+def require_numbers(column: Column, what: str) -> None:
+    """Refuse a column whose dtype holds no numbers. `what` is "scores", "weights" and so on."""
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(
+            f"{column} has type {column.dtype}, but {what} must be numbers; "
+            "pass a numeric column, or cast this one to Float64"
+        )
+
+
+def finite(column: Column) -> list[Check]:
+    """NaN is greater than every number in Polars, so unchecked it would pass any threshold."""
+    if not column.dtype.is_float():
+        return []
+    message = f"{column} holds NaN or an infinite number; fix those rows, or make them null to leave them out"
+    return [Check(~column.expr.is_finite(), message)]
+
+
+def probability(column: Column) -> list[Check]:
+    """Losses and calibration are defined for probabilities only."""
+    message = (
+        f"{column} holds a value outside [0, 1], so it is not a probability; "
+        "rescale it, or pass `from_logits=True` for logits"
+    )
+    return [Check((column.expr < 0) | (column.expr > 1), message)]
+
+
+def not_negative_weight(column: Column) -> list[Check]:
+    """A weight of 0 drops a row; a negative one has no meaning."""
+    return [Check(column.expr < 0, f"{column} holds a negative weight; weights must be 0 or more")]
+
+
+def numbers(column: Column, what: str) -> tuple[pl.Expr, list[Check]]:
+    """A numeric column as Float64, with the checks that it must pass."""
+    require_numbers(column, what)
+    return column.expr.cast(pl.Float64), finite(column)
+
+
+def weights(column: Column | None) -> tuple[pl.Expr | None, list[Check]]:
+    """A `sample_weight` column as Float64, with the checks that it must pass."""
+    if column is None:
+        return None, []
+    values, checks = numbers(column, "weights")
+    return values, checks + not_negative_weight(column.holding(values))

@@ -1,0 +1,200 @@
+"""What counts as a label, which labels are positive, and how a threshold cuts a score.
+
+Conditions use only what Polars and Narwhals expressions share, so other engines run the same rules.
+"""
+
+import operator
+import struct
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from numbers import Real
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_eval.core.columns import Column
+from polars_eval.core.errors import listed
+from polars_eval.core.guards import Check, finite
+
+Label: TypeAlias = bool | int | float | str
+PosLabel: TypeAlias = Label | Sequence[Label] | None
+Labels: TypeAlias = tuple[Label, ...]
+
+_SCORE_FIX = "if it is a score, pass `threshold=`, and for regression use a metric such as `mae`"
+
+
+def label_tuple(argument: str, given: object) -> Labels | None:
+    """`pos_label` or `labels` as a tuple of plain Python values."""
+    if given is None:
+        return None
+    if hasattr(given, "tolist"):
+        given = given.tolist()
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    values = [v.item() if hasattr(v, "item") else v for v in (given if several else [given])]  # type: ignore[attr-defined]
+    if not values:
+        raise ValueError(f"`{argument}` is empty; list at least one label")
+    if not (all(isinstance(v, str) for v in values) or all(_is_whole(v) for v in values)):
+        raise TypeError(
+            f"`{argument}` holds {listed(values)}; labels must be all strings, or all whole numbers or Booleans"
+        )
+    if len(set(values)) < len(values):
+        raise ValueError(f"`{argument}` lists a label twice ({listed(values)}); list each once")
+    return tuple(int(v) if isinstance(v, float) else v for v in values)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Real) and float(value).is_integer()
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    """Whether labels of this dtype are words."""
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def require_labels(column: Column) -> list[Check]:
+    """Refuse a dtype that holds no labels, and give the check against fractional ones."""
+    dtype = column.dtype
+    if not (is_text(dtype) or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        fix = "take the class with `pe.predicted_label`" if dtype.is_nested() else "cast it to one of these"
+        raise TypeError(f"{column} has type {dtype}, but labels are Booleans, integers or strings; {fix}")
+    if not (dtype.is_float() or dtype.is_decimal()):
+        return []
+    message = f"{column} holds fractional numbers, which are not class labels; {_SCORE_FIX}"
+    return [*finite(column), Check(column.expr != column.expr.floor(), message)]
+
+
+def require_same_kind(truth: Column, predicted: Column) -> None:
+    """Refuse words beside numbers, which would never be equal."""
+    if pl.Null not in (truth.dtype, predicted.dtype) and is_text(truth.dtype) != is_text(predicted.dtype):
+        raise TypeError(
+            f"{predicted} has type {predicted.dtype} but {truth} has type {truth.dtype}, so no label can "
+            "match; cast one of them, or for a score pass `threshold=` and `pos_label=`"
+        )
+
+
+def require_fit(column: Column, labels: Labels, argument: str) -> None:
+    """Refuse labels that a column of this dtype cannot hold."""
+    dtype = column.dtype
+    if dtype == pl.Null:
+        return
+    if is_text(dtype) != isinstance(labels[0], str) or (dtype == pl.Boolean and not set(labels) <= {0, 1}):
+        raise TypeError(
+            f"`{argument}` holds {listed(labels)}, but {column} has type {dtype}; "
+            "give the labels in the column's type"
+        )
+
+
+def is_positive(column: Column, pos_label: Labels | None) -> pl.Expr:
+    """Whether each label is positive, and null where it is null."""
+    if column.dtype == pl.Null:
+        return column.expr.cast(pl.Boolean)
+    if column.dtype == pl.Boolean:
+        matches = [column.expr if label else ~column.expr for label in pos_label or (True,)]
+    else:
+        matches = [column.expr == (v if isinstance(v, str) else int(v)) for v in pos_label or (1,)]
+    return reduce(operator.or_, matches)
+
+
+def two_classes(column: Column, pos_label: Labels | None) -> list[Check]:
+    """The rules for a column that is read as positive or negative."""
+    checks = require_labels(column)
+    fix = "name the positive class with `pos_label=`, or for many classes pass `average=`"
+    if pos_label is not None:
+        require_fit(column, pos_label, "pos_label")
+        if isinstance(column.dtype, pl.Enum) and not set(pos_label) <= set(column.dtype.categories):
+            raise ValueError(
+                f"`pos_label` is {listed(pos_label)}, but {column} is an Enum of "
+                f"{listed(column.dtype.categories)}; name one of those"
+            )
+        return checks
+    if is_text(column.dtype):
+        raise ValueError(f"{column} holds strings, so which class is positive is not known; {fix}")
+    if column.dtype in (pl.Boolean, pl.Null):
+        return []
+    values = column.expr
+    other = (values < 0) | (values > 1)
+    return [*checks, Check(other, f"{column} holds labels other than 0 and 1; {fix}")]
+
+
+def predicted_positive(
+    truth: Column, predicted: Column, pos_label: Labels | None
+) -> tuple[pl.Expr, list[Check]]:
+    """Whether each predicted label is positive. A Boolean beside labels of another type says so itself."""
+    if predicted.dtype == pl.Boolean and truth.dtype != pl.Boolean:
+        return predicted.expr, []
+    require_same_kind(truth, predicted)
+    checks = two_classes(predicted, pos_label)
+    return is_positive(predicted, pos_label), checks
+
+
+def rounded_threshold(threshold: float, dtype: pl.DataType) -> float:
+    """The threshold as a score of this dtype would hold it, so that a Float32 0.7 reaches 0.7."""
+    code = "f" if dtype == pl.Float32 else "e" if dtype == pl.Float16 else "d"
+    try:
+        return float(struct.unpack(f"<{code}", struct.pack(f"<{code}", threshold))[0])
+    except OverflowError:
+        return threshold
+
+
+def reaches(score: Column, threshold: float | pl.Expr) -> pl.Expr:
+    """Whether each score is at or above its threshold."""
+    if not isinstance(threshold, pl.Expr):
+        cut = pl.lit(rounded_threshold(threshold, score.dtype), pl.Float64)
+    else:
+        cut = (threshold.cast(score.dtype) if score.dtype.is_float() else threshold).cast(pl.Float64)
+    return score.expr.cast(pl.Float64) >= cut
+
+
+def usable_threshold(threshold: Column, score: Column) -> list[Check]:
+    """A null or NaN threshold would quietly drop or reject its rows. An infinite one is fine."""
+    unusable = threshold.expr.cast(pl.Float64).is_nan().fill_null(True) & score.expr.is_not_null()
+    return [Check(unusable, f"`threshold` ({threshold}) is null or NaN on a row; give every row a number")]
+
+
+def class_dtype(*dtypes: pl.DataType) -> pl.DataType:
+    """The dtype in which the labels of several columns are compared and shown."""
+    known = [dtype for dtype in dtypes if dtype != pl.Null] or [pl.Int64()]
+    first = known[0]
+    if all(dtype == first for dtype in known) and not (first.is_float() or first.is_decimal()):
+        return first
+    if not is_text(first):
+        return pl.Int64()
+    # Plain strings beside an Enum are taken to be its members, so that its order is kept.
+    enums = [dtype for dtype in known if isinstance(dtype, pl.Enum)]
+    widest = max(enums, key=lambda enum: len(enum.categories), default=None)
+    if widest and all(set(enum.categories) <= set(widest.categories) for enum in enums):
+        return (
+            first
+            if isinstance(first, pl.Enum) and len(first.categories) == len(widest.categories)
+            else widest
+        )
+    return pl.String()
+
+
+def as_class(column: Column, dtype: pl.DataType) -> tuple[pl.Expr, list[Check]]:
+    """Labels in the dtype from `class_dtype`, with the checks that they must pass."""
+    checks = require_labels(column)
+    if column.dtype == dtype:
+        return column.expr, checks
+    if not is_text(dtype):
+        return column.expr.cast(dtype, strict=False), checks
+    values = column.expr.cast(pl.String).cast(dtype, strict=False)
+    if isinstance(dtype, pl.Enum):
+        message = (
+            f"{column} holds a label outside the Enum of {listed(dtype.categories)}; "
+            "add it to the Enum, or cast both columns to String"
+        )
+        checks = [Check(values.is_null() & column.expr.is_not_null(), message)]
+    return values, checks
+
+
+def position_among(column: Column, labels: Labels) -> tuple[pl.Expr, list[Check]]:
+    """Each label's place in `labels`, from 0, with the check that it has one."""
+    checks = require_labels(column)
+    require_fit(column, labels, "labels")
+    known = pl.Series([v if isinstance(v, str) else int(v) for v in labels])
+    position = column.expr.cast(known.dtype, strict=False).replace_strict(
+        known, pl.int_range(len(known), eager=True), default=None, return_dtype=pl.Int64
+    )
+    message = f"{column} holds a label that is not among `labels` ({listed(labels)}); list every class"
+    return position, [*checks, Check(position.is_null() & column.expr.is_not_null(), message)]

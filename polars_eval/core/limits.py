@@ -1,0 +1,37 @@
+"""Sizes past which a call is refused, because it is most likely a mistake."""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit that the environment variable `variable` raises, in Python and on the command line alike."""
+
+    variable: str
+    default: int
+
+    @property
+    def value(self) -> int:
+        text = os.environ.get(self.variable, str(self.default))
+        try:
+            return int(text)
+        except ValueError:
+            raise ValueError(f"`{self.variable}` is {text!r}; set it to a whole number") from None
+
+    @property
+    def how_to_raise(self) -> str:
+        return f"raise the limit with the environment variable {self.variable}"
+
+    def refuse_past(self, size: int, what: str, fix: str) -> None:
+        """Raise if `size` is past the limit. `what` says what is too large, `fix` what to do about it."""
+        if size > self.value:
+            raise ValueError(f"{what}, past the limit of {self.value:,}; {fix}, or {self.how_to_raise}")
+
+
+CELLS = Limit("POLARS_EVAL_MAX_CELLS", 10_000_000)
+SLICINGS = Limit("POLARS_EVAL_MAX_SLICINGS", 1_000)
+RESAMPLED_SLICES = Limit("POLARS_EVAL_MAX_RESAMPLED_SLICES", 100_000)
+CHART_SLICES = Limit("POLARS_EVAL_MAX_CHART_SLICES", 50)
+CHART_CLASSES = Limit("POLARS_EVAL_MAX_CHART_CLASSES", 40)
+CHART_POINTS = Limit("POLARS_EVAL_MAX_CHART_POINTS", 1_000)

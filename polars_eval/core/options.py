@@ -1,0 +1,34 @@
+"""Checks of numeric options, made as soon as a function is called."""
+
+import math
+from numbers import Integral, Real
+
+
+def number(
+    argument: str, value: object, low: float = -math.inf, high: float = math.inf, *, ends: str = "[]"
+) -> float:
+    """`value` as a float, if it lies between `low` and `high`. `ends` says which ends count, as in "(]"."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"`{argument}` is {value!r}, which is not a number; pass a number")
+    result = float(value)
+    above = result >= low if ends[0] == "[" else result > low
+    below = result <= high if ends[1] == "]" else result < high
+    if not (above and below):
+        raise ValueError(
+            f"`{argument}` cannot be {value!r}; pass a number in {ends[0]}{low:g}, {high:g}{ends[1]}"
+        )
+    return result
+
+
+def whole_number(argument: str, value: object, low: int = 1) -> int:
+    """`value` as an int, if it is at least `low`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"`{argument}` is {value!r}, which is not a whole number; pass an integer")
+    if int(value) < low:
+        raise ValueError(f"`{argument}` cannot be {value!r}; pass an integer of at least {low}")
+    return int(value)
+
+
+def confidence_level(value: object) -> float | None:
+    """A confidence level as a fraction, or None for no interval."""
+    return None if value is None else number("confidence", value, 0, 1, ends="()")

@@ -1,0 +1,150 @@
+"""The `by` argument, and the keys that stand left of a result's own columns."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+from typing import TypeAlias
+
+import polars as pl
+
+from polars_eval.core import limits
+from polars_eval.core.columns import Column, IntoColumn, resolve_column
+from polars_eval.core.options import whole_number
+
+SLICING = "slicing"
+OVERALL = "overall"
+_TOO_MANY_FIX = "slice by fewer columns, lower `max_depth`"
+
+
+@dataclass(frozen=True, eq=False)
+class GroupingSets:
+    """Several slicings of one table. Make one with `grouping_sets` or `cube`."""
+
+    sets: tuple[tuple[IntoColumn, ...], ...]
+
+
+By: TypeAlias = IntoColumn | Sequence[IntoColumn] | GroupingSets | None
+
+
+def _as_tuple(columns: IntoColumn | Sequence[IntoColumn]) -> tuple[IntoColumn, ...]:
+    return tuple(columns) if isinstance(columns, list | tuple) else (columns,)  # type: ignore[return-value]
+
+
+def grouping_sets(*sets: IntoColumn | Sequence[IntoColumn]) -> GroupingSets:
+    """Several slicings from one scan, for `by=`. An empty list is the whole table.
+
+    The result gains a first column `slicing`, and a key that a slicing does not use is null.
+
+    >>> frame = pl.DataFrame({"y": [1, 0, 1, 1], "p": [1, 0, 0, 1], "g": ["a", "a", "b", "b"]})
+    >>> by = pe.grouping_sets([], ["g"])
+    >>> pe.evaluate(frame, "y", y_pred="p", metrics="accuracy", by=by).select("slicing", "g", "value").rows()
+    [('overall', None, 0.75), ('g', 'a', 1.0), ('g', 'b', 0.5)]
+    """
+    if not sets:
+        raise ValueError('`grouping_sets` got no slicing; pass lists of columns, such as `[], ["region"]`')
+    limits.SLICINGS.refuse_past(len(sets), f"`by` has {len(sets):,} slicings", _TOO_MANY_FIX)
+    return GroupingSets(tuple(_as_tuple(columns) for columns in sets))
+
+
+def cube(*columns: IntoColumn, max_depth: int | None = None) -> GroupingSets:
+    """The whole table and every combination of up to `max_depth` of the columns, for `by=`.
+
+    >>> pe.cube("a", "b")
+    GroupingSets(sets=((), ('a',), ('b',), ('a', 'b')))
+    """
+    flat = [column for entry in columns for column in _as_tuple(entry)]
+    deepest = len(flat) if max_depth is None else min(whole_number("max_depth", max_depth, 0), len(flat))
+    count = sum(comb(len(flat), depth) for depth in range(deepest + 1))
+    limits.SLICINGS.refuse_past(count, f"{len(flat)} columns make {count:,} slicings", _TOO_MANY_FIX)
+    return GroupingSets(tuple(s for depth in range(deepest + 1) for s in combinations(flat, depth)))
+
+
+@dataclass(frozen=True, eq=False)
+class Slicings:
+    """`by`, resolved against a schema: every key once, and the names that each slicing uses."""
+
+    keys: dict[str, Column]
+    sets: tuple[tuple[str, ...], ...]
+    labelled: bool
+
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        """The columns that a result starts with."""
+        label = {SLICING: pl.String()} if self.labelled else {}
+        return label | {name: key.dtype for name, key in self.keys.items()}
+
+    def stack(self, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        """One table from a table for each slicing, with `slicing` and the unused keys filled in."""
+        if not self.labelled:
+            return next(iter(tables))
+        filled = [
+            table.with_columns(
+                pl.lit(slicing_label(names)).alias(SLICING),
+                *(
+                    pl.lit(None, key.dtype).alias(name)
+                    for name, key in self.keys.items()
+                    if name not in names
+                ),
+            )
+            for names, table in zip(self.sets, tables, strict=True)
+        ]
+        return pl.concat(filled, how="diagonal_relaxed")
+
+
+def slicing_label(names: Sequence[str]) -> str:
+    """What the `slicing` column calls a slicing."""
+    return ", ".join(names) or OVERALL
+
+
+def slicing_uses(label: str, key: str) -> bool:
+    """Whether the slicing called `label` slices by `key`."""
+    return f", {key}, " in f", {label}, "
+
+
+def resolve_by(by: By, schema: Mapping[str, pl.DataType], reserved: Collection[str] = ()) -> Slicings:
+    """Resolve `by`. `reserved` holds the names of the result's own columns, which no key may take."""
+    labelled = isinstance(by, GroupingSets)
+    given = by.sets if isinstance(by, GroupingSets) else ((),) if by is None else (_as_tuple(by),)
+    keys: dict[str, Column] = {}
+    sets: dict[frozenset[str], tuple[str, ...]] = {}
+    for entries in given:
+        columns = [column for entry in entries for column in _expand(entry, schema)]
+        for column in columns:
+            _refuse_taken_name(column, keys, [*reserved, *([SLICING, OVERALL] if labelled else [SLICING])])
+            keys[column.name] = column
+        names = tuple(dict.fromkeys(column.name for column in columns))
+        sets.setdefault(frozenset(names), names)
+    return Slicings(keys, tuple(sets.values()), labelled)
+
+
+def _expand(entry: IntoColumn, schema: Mapping[str, pl.DataType]) -> list[Column]:
+    if isinstance(entry, pl.Expr) and entry.meta.is_column_selection():
+        names = pl.LazyFrame(schema=schema).select(entry).collect_schema()
+        return [resolve_column(name, "by", schema) for name in names]
+    return [resolve_column(entry, "by", schema)]
+
+
+def _refuse_taken_name(key: Column, keys: Mapping[str, Column], reserved: Collection[str]) -> None:
+    if key.name in reserved:
+        cause = "is named like a column of the result"
+    elif key.name in keys and not keys[key.name].expr.meta.eq(key.expr):
+        cause = "shares its name with another key"
+    else:
+        return
+    raise ValueError(
+        f"the key `{key.name}` in `by` {cause}; rename it in the frame, "
+        f'or with `.alias("{key.name}_key")` on an expression such as `pl.col("{key.name}")`'
+    )
+
+
+def keys_before(columns: Sequence[str], first_own: str, made_by: str) -> list[str]:
+    """The keys of a result table: all that stands left of its first own column."""
+    if first_own not in columns:
+        raise ValueError(f"the table has no column `{first_own}`; pass the result of {made_by}")
+    return list(columns[: columns.index(first_own)])
+
+
+def describe_slice(keys: Mapping[str, object]) -> str:
+    """A slice in words, for messages and notes."""
+    return ", ".join(f"{name}={'null' if v is None else repr(v)}" for name, v in keys.items()) or OVERALL

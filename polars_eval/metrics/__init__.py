@@ -1,0 +1,1 @@
+"""Formulas and their expressions, one file a family."""
