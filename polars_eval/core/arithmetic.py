@@ -6,12 +6,17 @@ import polars as pl
 
 
 def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
-    """`numerator / denominator` in Float64, and null where the denominator is 0."""
-    numerator, denominator = numerator.cast(pl.Float64), denominator.cast(pl.Float64)
-    if denominator.meta.is_scalar() and not numerator.meta.is_scalar():
-        # Polars divides a column by a scalar through the reciprocal, which makes 49 / 49 less than 1.
-        denominator = denominator + numerator * 0.0
-    return numerator / denominator.replace(0.0, None)
+    """`numerator / denominator` in Float64, and null where the denominator is 0.
+
+    Both are totals, or both are columns. To divide a column by a total, use `share`.
+    """
+    return numerator.cast(pl.Float64) / denominator.cast(pl.Float64).replace(0.0, None)
+
+
+def share(parts: pl.Expr, total: pl.Expr) -> pl.Expr:
+    """Each part over one total, exactly."""
+    # Polars divides a column by a scalar through the reciprocal, which makes 49 / 49 less than 1.
+    return ratio(parts, total + parts * 0.0)
 
 
 def count_where(mask: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
