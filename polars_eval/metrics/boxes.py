@@ -1,0 +1,226 @@
+"""Overlap, area and format of boxes, one value a row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval.core.arithmetic import ratio
+from polars_eval.core.columns import Column, IntoColumn, as_expr, name_of, with_dtypes
+from polars_eval.core.errors import MESSAGE_MARK, require_choice
+
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+IntoBox: TypeAlias = IntoColumn | Sequence[IntoColumn]
+
+FIELDS = {"xyxy": ("x1", "y1", "x2", "y2"), "xywh": ("x", "y", "w", "h"), "cxcywh": ("cx", "cy", "w", "h")}
+_LONG_FIELDS = {
+    "xyxy": ("xmin", "ymin", "xmax", "ymax"),
+    "xywh": ("x", "y", "width", "height"),
+    "cxcywh": ("cx", "cy", "width", "height"),
+}
+_LAYOUTS = "pass a Struct, List or Array column of four numbers, or a list of four columns"
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """The edges and sizes of a box. Those that its format states are kept as they were given."""
+
+    x1: pl.Expr
+    y1: pl.Expr
+    x2: pl.Expr
+    y2: pl.Expr
+    w: pl.Expr
+    h: pl.Expr
+
+    @classmethod
+    def of(cls, numbers: Sequence[pl.Expr], box_format: BoxFormat) -> "Box":
+        x, y, third, fourth = numbers
+        if box_format == "xyxy":
+            return cls(x, y, third, fourth, third - x, fourth - y)
+        if box_format == "cxcywh":
+            x, y = x - third * 0.5, y - fourth * 0.5
+        return cls(x, y, x + third, y + fourth, third, fourth)
+
+    @property
+    def cx(self) -> pl.Expr:
+        return self.x1 + self.w * 0.5
+
+    @property
+    def cy(self) -> pl.Expr:
+        return self.y1 + self.h * 0.5
+
+    @property
+    def area(self) -> pl.Expr:
+        """Taken from the edges, as an intersection is, so that a box overlaps itself by exactly 1."""
+        return (self.x2 - self.x1) * (self.y2 - self.y1)
+
+    @property
+    def is_valid(self) -> pl.Expr:
+        """Whether the numbers are finite and the sizes not negative; null where a number is missing."""
+        return (self.w >= 0) & (self.h >= 0) & self.area.is_finite()
+
+
+def box_column(box: IntoBox, argument: str) -> IntoColumn:
+    """A box argument as one column: four columns become a Struct that is named after them all."""
+    if not isinstance(box, list | tuple):
+        return box if isinstance(box, str) else as_expr(box, argument)
+    if len(box) != 4:
+        raise ValueError(f"`{argument}` lists {len(box)} columns, but a box has four numbers; {_LAYOUTS}")
+    parts = [as_expr(part, argument).alias(str(place)) for place, part in enumerate(box)]
+    return pl.struct(parts).alias(", ".join(map(name_of, box)))
+
+
+def box_numbers(box: Column, box_format: BoxFormat) -> list[pl.Expr]:
+    """The four numbers of each box as Float64, in the order of `box_format`."""
+    dtype, numbers = box.dtype, []
+    inner: Sequence[object] = []
+    if dtype == pl.Null:
+        numbers = [box.expr] * 4
+    elif isinstance(dtype, pl.Struct) and len(dtype.fields) == 4:
+        names, inner = [field.name for field in dtype.fields], [field.dtype for field in dtype.fields]
+        # Some writers sort a record's fields, so names that state their meaning outrank their order.
+        known = (order for order in (FIELDS[box_format], _LONG_FIELDS[box_format]) if {*order} == {*names})
+        numbers = [box.expr.struct.field(name) for name in next(known, names)]
+    elif isinstance(dtype, pl.Array) and dtype.shape == (4,):
+        numbers, inner = [box.expr.arr.get(place) for place in range(4)], [dtype.inner]
+    elif isinstance(dtype, pl.List):
+        numbers, inner = [box.expr.list.get(place, null_on_oob=True) for place in range(4)], [dtype.inner]
+    if not numbers or not all(isinstance(t, pl.DataType) and (t.is_numeric() or t == pl.Null) for t in inner):
+        raise TypeError(f"{box} has type {dtype}, but a box has four numbers; {_LAYOUTS}")
+    return [number.cast(pl.Float64) for number in numbers]
+
+
+def invalid_box(box: Column, row: str, box_format: BoxFormat) -> str:
+    """The message for a box that is not valid. `row` says where it is."""
+    return (
+        f"{box} holds a box with a negative width or height, or a NaN or infinite corner, in {row}; "
+        f"is `box_format='{box_format}'` right? If so, fix or drop that row"
+    )
+
+
+def wrong_length(box: Column, row: str) -> str:
+    """The message for a List that is not a box. `row` says where it is."""
+    return f"{box} holds a box without four numbers in {row}; fix that row, or make its box null"
+
+
+def passes(bad: pl.Expr, message: str, *values: pl.Expr) -> pl.Expr:
+    """True, or an error where `bad` holds, with that row's `values` in the `{}` of the message.
+
+    A row number would keep the query from streaming and mean little in a group, so values stand for it.
+    """
+    first, *rest = (MESSAGE_MARK + message).rsplit("{}", len(values))
+    parts = [part for value, text in zip(values, rest, strict=True) for part in (value, pl.lit(text))]
+    return pl.when(bad).then(pl.concat_str(pl.lit(first), *parts)).cast(pl.Int8).is_null()
+
+
+def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments: IntoBox) -> pl.Expr:
+    """`formula` of one `Box` for each argument: checked, and null where a number is missing."""
+    require_choice("box_format", box_format, FIELDS)
+
+    def build(*columns: Column) -> pl.Expr:
+        numbers, boxes, usable = [], [], []
+        for side, column in enumerate(columns):
+            given = box_numbers(column, box_format)
+            if isinstance(column.dtype, pl.List):
+                length = column.expr.list.len()
+                message = wrong_length(column, "a row that has {}")
+                given[0] = pl.when(passes(length != 4, message, length)).then(given[0])
+            numbers += [number.alias(f"{side}{place}") for place, number in enumerate(given)]
+            fields = [pl.field(f"{side}{place}") for place in range(4)]
+            box, valid = Box.of(fields, box_format), pl.field(f"valid{side}")
+            message = invalid_box(column, "the row with [{}, {}, {}, {}]", box_format)
+            shown = [field.cast(pl.String).fill_null("null") for field in fields]
+            boxes.append(box)
+            usable.append(passes(~valid, message, *shown) & valid)
+        # Fields are taken out of their List or Array once, however often the formula reads them.
+        return (
+            pl.struct(numbers)
+            .struct.with_fields(box.is_valid.alias(f"valid{side}") for side, box in enumerate(boxes))
+            .struct.with_fields(result=pl.when(usable).then(formula(*boxes)))
+            .struct.field("result")
+        )
+
+    return with_dtypes(build, **{name: box_column(box, name) for name, box in arguments.items()})
+
+
+def _intersection(a: Box, b: Box) -> pl.Expr:
+    width = pl.min_horizontal(a.x2, b.x2) - pl.max_horizontal(a.x1, b.x1)
+    height = pl.min_horizontal(a.y2, b.y2) - pl.max_horizontal(a.y1, b.y1)
+    return width.clip(0.0) * height.clip(0.0)
+
+
+def _union(a: Box, b: Box) -> pl.Expr:
+    return a.area + b.area - _intersection(a, b)
+
+
+def _hull(a: Box, b: Box) -> Box:
+    low = [pl.min_horizontal(a.x1, b.x1), pl.min_horizontal(a.y1, b.y1)]
+    return Box.of([*low, pl.max_horizontal(a.x2, b.x2), pl.max_horizontal(a.y2, b.y2)], "xyxy")
+
+
+def _iou(a: Box, b: Box) -> pl.Expr:
+    return ratio(_intersection(a, b), _union(a, b))
+
+
+def _giou(a: Box, b: Box) -> pl.Expr:
+    hull = _hull(a, b).area
+    return _iou(a, b) - ratio(hull - _union(a, b), hull)
+
+
+def _diou(a: Box, b: Box) -> pl.Expr:
+    hull = _hull(a, b)
+    return _iou(a, b) - ratio((a.cx - b.cx) ** 2 + (a.cy - b.cy) ** 2, hull.w**2 + hull.h**2)
+
+
+def _ioa(a: Box, b: Box) -> pl.Expr:
+    return ratio(_intersection(a, b), b.area)
+
+
+_OVERLAPS = {"iou": _iou, "giou": _giou, "diou": _diou, "ioa": _ioa}
+
+
+def box_iou(
+    a: IntoBox, b: IntoBox, *, box_format: BoxFormat, kind: Literal["iou", "giou", "diou", "ioa"] = "iou"
+) -> pl.Expr:
+    """Intersection over union of the two boxes of each row; null if one is missing or both are empty.
+
+    A box is a Struct, List or Array column of four numbers, or a list of four columns. `kind="giou"`
+    subtracts the share of the enclosing box that neither covers, and `"diou"` the squared distance of the
+    centres over that box's squared diagonal. `"ioa"` is the share of `b` that lies inside `a`.
+
+    >>> frame = pl.DataFrame({"a": [[0, 0, 300, 300]], "b": [[150, 0, 450, 300]]})
+    >>> frame.select(pe.box_iou("a", "b", box_format="xyxy")).item()
+    0.3333333333333333
+    """
+    require_choice("kind", kind, _OVERLAPS)
+    return _per_row(_OVERLAPS[kind], box_format, a=a, b=b).alias("box_iou")
+
+
+def box_area(box: IntoBox, *, box_format: BoxFormat) -> pl.Expr:
+    """Width times height of each box.
+
+    >>> pl.DataFrame({"box": [[1, 1, 4, 3]]}).select(pe.box_area("box", box_format="xyxy")).item()
+    6.0
+    """
+    return _per_row(lambda box: box.w * box.h, box_format, box=box).alias("box_area")
+
+
+def convert_box(box: IntoBox, *, box_format: BoxFormat, to: BoxFormat) -> pl.Expr:
+    """Each box in the format `to`, as a Struct with the fields `x1 y1 x2 y2`, `x y w h` or `cx cy w h`.
+
+    >>> frame = pl.DataFrame({"box": [[1, 1, 4, 3]]})
+    >>> frame.select(pe.convert_box("box", box_format="xyxy", to="cxcywh")).item()
+    {'cx': 2.5, 'cy': 2.0, 'w': 3.0, 'h': 2.0}
+    """
+    require_choice("to", to, FIELDS)
+
+    def convert(box: Box) -> pl.Expr:
+        numbers = {
+            "xyxy": (box.x1, box.y1, box.x2, box.y2),
+            "xywh": (box.x1, box.y1, box.w, box.h),
+            "cxcywh": (box.cx, box.cy, box.w, box.h),
+        }
+        return pl.struct(number.alias(name) for name, number in zip(FIELDS[to], numbers[to], strict=True))
+
+    return _per_row(convert, box_format, box=box).alias("convert_box")
