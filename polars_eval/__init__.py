@@ -1,1 +1,156 @@
 """How good a model is on every slice of a prediction table, and how sure you can be."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from polars_eval.core.errors import DataError
+from polars_eval.core.slices import cube, grouping_sets
+from polars_eval.metrics import losses
+from polars_eval.metrics.agreement import accuracy, balanced_accuracy, baseline_accuracy, cohen_kappa, mcc
+from polars_eval.metrics.boxes import box_area, box_iou, convert_box
+from polars_eval.metrics.calibration import calibration_error
+from polars_eval.metrics.class_scores import predicted_label, softmax
+from polars_eval.metrics.combined import f1, fbeta, jaccard, youden_j
+from polars_eval.metrics.counts import confusion_counts, prevalence, rejection_rate, selection_rate
+from polars_eval.metrics.masks import mask_dice, mask_iou
+from polars_eval.metrics.predictive_values import false_omission_rate, fdr, npv, precision
+from polars_eval.metrics.probability import brier, log_loss, top_k_accuracy
+from polars_eval.metrics.ranking import average_precision, ks_statistic, roc_auc
+from polars_eval.metrics.rates import fnr, fpr, recall, specificity, tpr
+from polars_eval.metrics.regression import (
+    mae,
+    mape,
+    max_error,
+    mean_error,
+    median_absolute_error,
+    mse,
+    r2,
+    rmse,
+    smape,
+)
+from polars_eval.metrics.requests import metric
+from polars_eval.metrics.shaped_losses import huber_loss, pinball_loss, tweedie_deviance
+
+if TYPE_CHECKING:
+    from polars_eval import detection, plot
+    from polars_eval.analysis.check import check
+    from polars_eval.analysis.compare import compare
+    from polars_eval.analysis.disparities import disparities
+    from polars_eval.analysis.evaluate import evaluate
+    from polars_eval.analysis.fairness import fairness
+    from polars_eval.analysis.find_slices import find_slices
+    from polars_eval.reporting import Report, report
+    from polars_eval.summary import Summary, read_summary, summarize
+    from polars_eval.tables import rules
+    from polars_eval.tables.calibration import calibration_table
+    from polars_eval.tables.choice import choose_threshold
+    from polars_eval.tables.classes import class_report, confusion_matrix
+    from polars_eval.tables.thresholds import threshold_table
+
+__all__ = [
+    "DataError",
+    "Report",
+    "Summary",
+    "accuracy",
+    "average_precision",
+    "balanced_accuracy",
+    "baseline_accuracy",
+    "box_area",
+    "box_iou",
+    "brier",
+    "calibration_error",
+    "calibration_table",
+    "check",
+    "choose_threshold",
+    "class_report",
+    "cohen_kappa",
+    "compare",
+    "confusion_counts",
+    "confusion_matrix",
+    "convert_box",
+    "cube",
+    "detection",
+    "disparities",
+    "evaluate",
+    "f1",
+    "fairness",
+    "false_omission_rate",
+    "fbeta",
+    "fdr",
+    "find_slices",
+    "fnr",
+    "fpr",
+    "grouping_sets",
+    "huber_loss",
+    "jaccard",
+    "ks_statistic",
+    "log_loss",
+    "losses",
+    "mae",
+    "mape",
+    "mask_dice",
+    "mask_iou",
+    "max_error",
+    "mcc",
+    "mean_error",
+    "median_absolute_error",
+    "metric",
+    "mse",
+    "npv",
+    "pinball_loss",
+    "plot",
+    "precision",
+    "predicted_label",
+    "prevalence",
+    "r2",
+    "read_summary",
+    "recall",
+    "rejection_rate",
+    "report",
+    "rmse",
+    "roc_auc",
+    "rules",
+    "selection_rate",
+    "smape",
+    "softmax",
+    "specificity",
+    "summarize",
+    "threshold_table",
+    "top_k_accuracy",
+    "tpr",
+    "tweedie_deviance",
+    "youden_j",
+]
+
+# These need NumPy, SciPy, Narwhals or Altair, so they load on first use.
+_MODULES = {"detection": "detection", "plot": "plot", "rules": "tables.rules"}
+_HOMES = {
+    "check": "analysis.check",
+    "compare": "analysis.compare",
+    "disparities": "analysis.disparities",
+    "evaluate": "analysis.evaluate",
+    "fairness": "analysis.fairness",
+    "find_slices": "analysis.find_slices",
+    "Report": "reporting",
+    "report": "reporting",
+    "Summary": "summary",
+    "read_summary": "summary",
+    "summarize": "summary",
+    "calibration_table": "tables.calibration",
+    "class_report": "tables.classes",
+    "confusion_matrix": "tables.classes",
+    "choose_threshold": "tables.choice",
+    "threshold_table": "tables.thresholds",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in _MODULES:
+            return _import_module(f"{__name__}.{_MODULES[name]}")
+        if name in _HOMES:
+            return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

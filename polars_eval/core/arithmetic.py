@@ -1,5 +1,6 @@
 """Division and sums that stay exact, and are null where they are undefined."""
 
+from importlib import import_module
 from typing import Any
 
 import polars as pl
@@ -34,11 +35,37 @@ def weighted_mean(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
     return ratio((values * weight).sum(), count_where(values.is_not_null(), weight))
 
 
+def replace_undefined(value: pl.Expr, zero_division: float | None) -> pl.Expr:
+    """`value`, with `zero_division` in place of null if it is given."""
+    return value if zero_division is None else value.fill_null(zero_division)
+
+
+def _library(expr: pl.Expr) -> Any:
+    """Polars or Narwhals, whichever made `expr`. Rules and losses are written once and serve both."""
+    return pl if isinstance(expr, pl.Expr) else import_module("narwhals")
+
+
 def where(condition: pl.Expr, then: pl.Expr | float, otherwise: pl.Expr | float | None = None) -> pl.Expr:
-    """`when(...).then(...).otherwise(...)` for Polars and Narwhals alike, so that a loss is written once."""
-    library: Any = pl
-    if not isinstance(condition, pl.Expr):
-        import narwhals as library  # type: ignore[no-redef]
-    chosen = library.when(condition).then(then)
+    """`then` where `condition` holds, and `otherwise` elsewhere."""
+    chosen = _library(condition).when(condition).then(then)
     result: pl.Expr = chosen if otherwise is None else chosen.otherwise(otherwise)
     return result
+
+
+def as_float(values: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    """Values of type `dtype` as Float64."""
+    library = _library(values)
+    # PostgreSQL casts a Boolean to a 32-bit integer and to no other number.
+    return (values.cast(library.Int32) if dtype == pl.Boolean else values).cast(library.Float64)
+
+
+def product(left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    """`left * right`. PostgreSQL raises where a product rounds to 0, so SQL gets tiny factors as 0."""
+    if isinstance(left, pl.Expr):
+        return left * right
+    return where(left.abs() < 1e-150, 0.0, left) * where(right.abs() < 1e-150, 0.0, right)
+
+
+def square(values: pl.Expr) -> pl.Expr:
+    """`values` times themselves."""
+    return values**2 if isinstance(values, pl.Expr) else product(values, values)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_eval.core.arithmetic import as_float
 from polars_eval.core.columns import Column
 from polars_eval.core.errors import MESSAGE_MARK
 
@@ -64,15 +65,10 @@ def probability(column: Column) -> list[Check]:
     return [Check((column.expr < 0) | (column.expr > 1), message)]
 
 
-def not_negative_weight(column: Column) -> list[Check]:
-    """A weight of 0 drops a row; a negative one has no meaning."""
-    return [Check(column.expr < 0, f"{column} holds a negative weight; weights must be 0 or more")]
-
-
 def numbers(column: Column, what: str) -> tuple[pl.Expr, list[Check]]:
     """A numeric column as Float64, with the checks that it must pass."""
     require_numbers(column, what)
-    return column.expr.cast(pl.Float64), finite(column)
+    return as_float(column.expr, column.dtype), finite(column)
 
 
 def weights(column: Column | None) -> tuple[pl.Expr | None, list[Check]]:
@@ -80,4 +76,7 @@ def weights(column: Column | None) -> tuple[pl.Expr | None, list[Check]]:
     if column is None:
         return None, []
     values, checks = numbers(column, "weights")
-    return values, checks + not_negative_weight(column.holding(values))
+    return values, [
+        *checks,
+        Check(values < 0, f"{column} holds a negative weight; weights must be 0 or more"),
+    ]

@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_eval.core.columns import Column
 from polars_eval.core.errors import listed
-from polars_eval.core.guards import Check, finite
+from polars_eval.core.guards import Check, finite, numbers, require_numbers
 
 Label: TypeAlias = bool | int | float | str
 PosLabel: TypeAlias = Label | Sequence[Label] | None
@@ -35,7 +35,7 @@ def label_tuple(argument: str, given: object) -> Labels | None:
         raise ValueError(f"`{argument}` is empty; list at least one label")
     if not (all(isinstance(v, str) for v in values) or all(_is_whole(v) for v in values)):
         raise TypeError(
-            f"`{argument}` holds {listed(values)}; labels must be all strings, or all whole numbers or Booleans"
+            f"`{argument}` holds {listed(values)}; labels are all strings, or all whole numbers or Booleans"
         )
     if len(set(values)) < len(values):
         raise ValueError(f"`{argument}` lists a label twice ({listed(values)}); list each once")
@@ -136,19 +136,16 @@ def rounded_threshold(threshold: float, dtype: pl.DataType) -> float:
         return threshold
 
 
-def reaches(score: Column, threshold: float | pl.Expr) -> pl.Expr:
-    """Whether each score is at or above its threshold."""
-    if not isinstance(threshold, pl.Expr):
-        cut = pl.lit(rounded_threshold(threshold, score.dtype), pl.Float64)
-    else:
-        cut = (threshold.cast(score.dtype) if score.dtype.is_float() else threshold).cast(pl.Float64)
-    return score.expr.cast(pl.Float64) >= cut
-
-
-def usable_threshold(threshold: Column, score: Column) -> list[Check]:
-    """A null or NaN threshold would quietly drop or reject its rows. An infinite one is fine."""
-    unusable = threshold.expr.cast(pl.Float64).is_nan().fill_null(True) & score.expr.is_not_null()
-    return [Check(unusable, f"`threshold` ({threshold}) is null or NaN on a row; give every row a number")]
+def reaches(score: Column, threshold: float | Column) -> tuple[pl.Expr, list[Check]]:
+    """Whether each score is at or above its threshold, with the checks that both must pass."""
+    values, checks = numbers(score, "scores")
+    if not isinstance(threshold, Column):
+        return values >= rounded_threshold(threshold, score.dtype), checks
+    require_numbers(threshold, "thresholds")
+    cut = (threshold.expr.cast(score.dtype) if score.dtype.is_float() else threshold.expr).cast(pl.Float64)
+    unusable = cut.is_nan().fill_null(True) & values.is_not_null()
+    message = f"`threshold` ({threshold}) is null or NaN on a row; give every row a number"
+    return values >= cut, [*checks, Check(unusable, message)]
 
 
 def class_dtype(*dtypes: pl.DataType) -> pl.DataType:

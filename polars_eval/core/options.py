@@ -32,3 +32,10 @@ def whole_number(argument: str, value: object, low: int = 1) -> int:
 def confidence_level(value: object) -> float | None:
     """A confidence level as a fraction, or None for no interval."""
     return None if value is None else number("confidence", value, 0, 1, ends="()")
+
+
+def undefined_value(zero_division: object) -> float | None:
+    """What stands in for an undefined value. NaN, scikit-learn's way to ask for nothing, means null."""
+    if zero_division is None or zero_division != zero_division:
+        return None
+    return number("zero_division", zero_division)

@@ -1,0 +1,249 @@
+"""Agreement of truth and prediction over any number of classes."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+
+from polars_eval.core.arithmetic import ratio, share, weighted_mean
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.errors import require_choice
+from polars_eval.core.labels import Label, PosLabel
+from polars_eval.metrics.confusion import (
+    Classes,
+    ClassMetric,
+    OrdinalMetric,
+    RankedCells,
+)
+from polars_eval.metrics.confusion_rows import (
+    Threshold,
+    confusion_expression,
+)
+from polars_eval.metrics.rates import RECALL
+from polars_eval.metrics.records import register, register_with_options
+
+
+def _rows(classes: Classes) -> pl.Expr:
+    return classes.sum(lambda c: c.positives)
+
+
+def _hits_beyond_chance(classes: Classes) -> pl.Expr:
+    return classes.sum(lambda c: c.tp * c.tn - c.fp * c.fn)
+
+
+_ACCURACY = register(
+    ClassMetric(
+        name="accuracy",
+        formula=lambda classes: ratio(classes.sum(lambda c: c.tp), _rows(classes)),
+        is_share_of_hits=True,
+        interval="wilson",
+        definition="right predictions / n",
+        direction="higher",
+        synonyms=("accuracy_score",),
+    )
+)
+
+
+def accuracy(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The share of predictions that are right. Read it beside `baseline_accuracy`.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 2], "p": [0, 0, 1, 1]})
+    >>> frame.select(pe.accuracy("y", "p")).item()
+    0.75
+    """
+    return confusion_expression(
+        _ACCURACY, y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight
+    )
+
+
+_BASELINE_ACCURACY = register(
+    ClassMetric(
+        name="baseline_accuracy",
+        formula=lambda classes: ratio(classes.max(lambda c: c.positives), _rows(classes)),
+        interval="wilson",
+        needs_prediction=False,
+        definition="rows of the commonest class / n",
+        direction="neither",
+        synonyms=("no information rate", "majority class accuracy"),
+    )
+)
+
+
+def baseline_accuracy(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The accuracy of always answering the commonest class.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 2], "p": [0, 0, 1, 1]})
+    >>> frame.select(pe.baseline_accuracy("y", "p")).item()
+    0.5
+    """
+    return confusion_expression(
+        _BASELINE_ACCURACY, y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight
+    )
+
+
+_BALANCED_ACCURACY = register(
+    ClassMetric(
+        name="balanced_accuracy",
+        formula=RECALL.averaged("macro").formula,
+        definition="the mean recall of the classes in the truth",
+        direction="higher",
+        synonyms=("balanced_accuracy_score",),
+    )
+)
+
+
+def balanced_accuracy(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean recall of the classes in the truth, so that a rare class counts as much as a common one.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 2], "p": [0, 0, 1, 1]})
+    >>> frame.select(pe.balanced_accuracy("y", "p")).item()
+    0.666...
+    """
+    return confusion_expression(
+        _BALANCED_ACCURACY, y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight
+    )
+
+
+def _mcc(classes: Classes) -> pl.Expr:
+    true_spread = classes.sum(lambda c: c.positives * c.negatives)
+    predicted_spread = classes.sum(lambda c: c.selected * c.rejected)
+    return ratio(_hits_beyond_chance(classes), (true_spread * predicted_spread).sqrt()).clip(-1, 1)
+
+
+_MCC = register(
+    ClassMetric(
+        name="mcc",
+        formula=_mcc,
+        definition="Σ (tp tn - fp fn) / √(Σ (tp + fn)(tn + fp) · Σ (tp + fp)(tn + fn)), summed over classes",
+        direction="higher",
+        range=(-1.0, 1.0),
+        undefined="the truth or the prediction has only one class",
+        synonyms=("matthews_corrcoef", "matthews correlation", "phi"),
+    )
+)
+
+
+def mcc(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Matthews' correlation of truth and prediction: 1 is perfect, and 0 is no better than chance.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 2], "p": [0, 0, 1, 1]})
+    >>> frame.select(pe.mcc("y", "p")).item()
+    0.670...
+    """
+    return confusion_expression(
+        _MCC, y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight
+    )
+
+
+_KAPPA = ClassMetric(
+    name="cohen_kappa",
+    formula=lambda classes: ratio(
+        _hits_beyond_chance(classes), classes.sum(lambda c: c.positives * c.rejected)
+    ),
+    definition="1 - disagreement / disagreement by chance",
+    direction="higher",
+    range=(-1.0, 1.0),
+    undefined="truth and prediction are all one and the same class",
+    synonyms=("kappa", "cohen_kappa_score"),
+)
+
+
+def _mean_distance(places: pl.Expr, others: pl.Expr, weight: pl.Expr, power: int) -> pl.Expr:
+    """For each of `places`, the mean of its distance to `others` raised to `power`, without forming pairs."""
+    total = weight.sum()
+    centre = weighted_mean(others, weight)
+    if power == 2:
+        return (places - centre) ** 2 + weighted_mean((others - centre) ** 2, weight)
+    below = others.sort().search_sorted(places, side="left")
+
+    def sum_below(values: pl.Expr) -> pl.Expr:
+        return pl.lit(0.0).append(values.sort_by(others).cum_sum()).gather(below)
+
+    return centre - places + 2 * share(places * sum_below(weight) - sum_below(weight * others), total)
+
+
+@register_with_options
+def _cohen_kappa(weights: str | None = None) -> ClassMetric | OrdinalMetric:
+    require_choice("weights", weights, [None, "linear", "quadratic"])
+    if weights is None:
+        return _KAPPA
+    power = 1 if weights == "linear" else 2
+
+    def distance(c: RankedCells) -> pl.Expr:
+        return (c.true - c.predicted).abs() ** power
+
+    def by_chance(c: RankedCells) -> pl.Expr:
+        return weighted_mean(_mean_distance(c.true, c.predicted, c.weight, power), c.weight)
+
+    def formula(c: RankedCells) -> pl.Expr:
+        kappa = 1 - ratio(weighted_mean(distance(c), c.weight), by_chance(c))
+        return pl.when(c.true.append(c.predicted).n_unique() > 1).then(kappa)
+
+    def influence(c: RankedCells) -> pl.Expr:
+        on_chance = _mean_distance(c.true, c.predicted, c.weight, power) + _mean_distance(
+            c.predicted, c.true, c.weight, power
+        )
+        return share((1 - formula(c)) * on_chance - distance(c), by_chance(c) * c.weight.sum())
+
+    shared = _KAPPA.shared_fields() | {"options": {"weights": weights}}
+    return OrdinalMetric(**shared, formula=formula, influence=influence, unordered=_KAPPA)
+
+
+def cohen_kappa(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    weights: Literal["linear", "quadratic"] | None = None,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """Agreement beyond chance. With `weights`, a miss costs more the further apart its classes are.
+
+    The order of the classes comes from `labels`, from an Enum, or from the numbers that occur.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 2], "p": [0, 0, 1, 1]})
+    >>> frame.select(pe.cohen_kappa("y", "p", weights="quadratic")).item()
+    0.75
+    """
+    return confusion_expression(
+        _cohen_kappa(weights), y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight
+    )

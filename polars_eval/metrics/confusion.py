@@ -1,0 +1,194 @@
+"""Confusion counts, and the two kinds of metric that read them: of one class, and over all classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, get_args
+
+import polars as pl
+
+from polars_eval.core.arithmetic import ratio, replace_undefined
+from polars_eval.core.errors import require_choice
+from polars_eval.metrics.records import Metric
+
+Average: TypeAlias = Literal["macro", "micro", "weighted"]
+
+
+class Counts(NamedTuple):
+    """The four cells of a confusion matrix, as Float64 so that products cannot overflow."""
+
+    tp: pl.Expr
+    fp: pl.Expr
+    fn: pl.Expr
+    tn: pl.Expr
+
+    @classmethod
+    def from_columns(cls, suffix: str = "") -> "Counts":
+        """The columns `tp`, `fp`, `fn` and `tn` of a table."""
+        return cls(*(pl.col(cell + suffix).cast(pl.Float64) for cell in cls._fields))
+
+    @classmethod
+    def of_class(cls, tp: pl.Expr, fp: pl.Expr, fn: pl.Expr, total: Callable[[pl.Expr], pl.Expr]) -> "Counts":
+        """Add `tn` to the counts of each class. `total` sums a column over the classes of a slice."""
+        actual, predicted = tp + fn, tp + fp
+        # Either way gives tn. The smaller is exactly 0 when a class has every truth or every prediction.
+        tn = pl.min_horizontal(total(actual) - actual - fp, total(predicted) - predicted - fn)
+        return cls(tp, fp, fn, tn.clip(lower_bound=0))
+
+    @property
+    def positives(self) -> pl.Expr:
+        return self.tp + self.fn
+
+    @property
+    def negatives(self) -> pl.Expr:
+        return self.tn + self.fp
+
+    @property
+    def selected(self) -> pl.Expr:
+        return self.tp + self.fp
+
+    @property
+    def rejected(self) -> pl.Expr:
+        return self.tn + self.fn
+
+    @property
+    def total(self) -> pl.Expr:
+        return self.positives + self.negatives
+
+
+CELLS = Counts._fields
+Formula: TypeAlias = Callable[[Counts], pl.Expr]
+
+
+class Classes(Protocol):
+    """The one-against-rest counts of every class in a slice."""
+
+    def sum(self, term: Formula) -> pl.Expr:
+        """The sum of `term` over the classes, leaving out nulls."""
+
+    def max(self, term: Formula) -> pl.Expr:
+        """The largest `term` of any class."""
+
+
+@dataclass(frozen=True)
+class ClassRows:
+    """Classes as the rows of a table."""
+
+    counts: Counts
+
+    def sum(self, term: Formula) -> pl.Expr:
+        return term(self.counts).sum()
+
+    def max(self, term: Formula) -> pl.Expr:
+        return term(self.counts).max()
+
+
+@dataclass(frozen=True)
+class TwoClasses:
+    """The positive and the negative class of one confusion matrix."""
+
+    counts: Counts
+
+    def _both(self, term: Formula) -> tuple[pl.Expr, pl.Expr]:
+        return term(self.counts), term(Counts(*reversed(self.counts)))
+
+    def sum(self, term: Formula) -> pl.Expr:
+        positive, negative = self._both(term)
+        return positive.fill_null(0.0) + negative.fill_null(0.0)
+
+    def max(self, term: Formula) -> pl.Expr:
+        return pl.max_horizontal(self._both(term))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ConfusionMetric(Metric):
+    """A metric of true and predicted labels."""
+
+    interval: str | None = "dirichlet"
+    needs_truth: bool = True
+    needs_prediction: bool = True
+
+    def for_two_classes(self) -> "CountMetric":
+        """This metric as a formula over one set of counts."""
+        raise NotImplementedError
+
+    def shared_fields(self) -> dict[str, Any]:
+        """What stays the same when the metric is derived for another number of classes."""
+        return {field.name: getattr(self, field.name) for field in fields(ConfusionMetric)}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CountMetric(ConfusionMetric):
+    """A metric of one class against the rest.
+
+    `support` sums the cells that the metric rests on. With `interval="wilson"` the metric is a share of its
+    support, or else it rises with such a share: `through` then holds that metric and the map from it.
+    """
+
+    formula: Formula
+    support: Formula = lambda c: c.total
+    through: "tuple[CountMetric, Callable[[Any], Any]] | None" = None
+    unpredicted_class_counts: float | None = None
+
+    def for_two_classes(self) -> "CountMetric":
+        return self
+
+    def averaged(self, average: str, zero_division: float | None = None) -> "ClassMetric":
+        """This metric, averaged over any number of classes."""
+        require_choice("average", average, get_args(Average))
+
+        def of_class(c: Counts) -> pl.Expr:
+            if zero_division is None and self.unpredicted_class_counts is not None:
+                return self.formula(c).fill_null(pl.when(c.positives > 0).then(self.unpredicted_class_counts))
+            return replace_undefined(self.formula(c), zero_division)
+
+        def pooled(classes: Classes) -> pl.Expr:
+            cells = (lambda c: c.tp, lambda c: c.fp, lambda c: c.fn, lambda c: c.tn)
+            return self.formula(Counts(*map(classes.sum, cells)))
+
+        def mean(classes: Classes) -> pl.Expr:
+            weight: Formula = (lambda c: c.positives) if average == "weighted" else (lambda c: pl.lit(1.0))
+            return ratio(
+                classes.sum(lambda c: weight(c) * of_class(c)),
+                classes.sum(lambda c: weight(c) * of_class(c).is_not_null()),
+            )
+
+        interval = self.interval if average == "micro" or self.interval is None else "dirichlet"
+        shared = self.shared_fields() | {"interval": interval}
+        return ClassMetric(**shared, formula=pooled if average == "micro" else mean)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassMetric(ConfusionMetric):
+    """A metric over all classes at once, however many there are.
+
+    One that `is_share_of_hits` needs no table of classes, so its expression streams.
+    """
+
+    formula: Callable[[Classes], pl.Expr]
+    is_share_of_hits: bool = False
+
+    def for_two_classes(self) -> CountMetric:
+        return CountMetric(**self.shared_fields(), formula=lambda c: self.formula(TwoClasses(c)))
+
+
+class RankedCells(NamedTuple):
+    """The cells of a confusion matrix whose classes have an order: each one's places in it, and its count."""
+
+    true: pl.Expr
+    predicted: pl.Expr
+    weight: pl.Expr
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OrdinalMetric(ConfusionMetric):
+    """A metric for which it matters how far apart the true and the predicted class are.
+
+    `influence` gives each cell's effect on the value, up to a constant.
+    """
+
+    formula: Callable[[RankedCells], pl.Expr]
+    influence: Callable[[RankedCells], pl.Expr]
+    unordered: ClassMetric
+
+    def for_two_classes(self) -> CountMetric:
+        return self.unordered.for_two_classes()

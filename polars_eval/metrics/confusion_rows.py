@@ -1,0 +1,205 @@
+"""From rows of labels to confusion counts, inside one expression."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_eval.core import guards, labels
+from polars_eval.core.arithmetic import count_where, replace_undefined, weighted_mean
+from polars_eval.core.columns import Column, IntoColumn, with_dtypes
+from polars_eval.core.guards import Check
+from polars_eval.core.labels import Label, Labels, PosLabel, label_tuple
+from polars_eval.core.options import number, undefined_value
+from polars_eval.metrics.confusion import (
+    CELLS,
+    ClassMetric,
+    ClassRows,
+    ConfusionMetric,
+    CountMetric,
+    Counts,
+    OrdinalMetric,
+    RankedCells,
+)
+from polars_eval.metrics.nested import field, sum_by
+
+Threshold: TypeAlias = float | pl.Expr | None
+
+
+def cell_masks(positive: pl.Expr, selected: pl.Expr) -> Counts:
+    """Which cell each row falls in. A row with a null falls in none."""
+    return Counts(positive & selected, ~positive & selected, positive & ~selected, ~positive & ~selected)
+
+
+class LabelRows(NamedTuple):
+    """The columns and options of one call, once their dtypes are known."""
+
+    truth: Column
+    predicted: Column
+    threshold: float | Column | None
+    pos_label: Labels | None
+    weights: Column | None
+
+
+def with_label_rows(
+    build: Callable[[LabelRows], pl.Expr],
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    threshold: Threshold,
+    pos_label: PosLabel,
+    sample_weight: IntoColumn | None,
+) -> pl.Expr:
+    """Check the options now, and call `build` when the query is planned."""
+    positives = label_tuple("pos_label", pos_label)
+    per_row = threshold if isinstance(threshold, pl.Expr) else None
+    fixed = None if threshold is None or per_row is not None else number("threshold", threshold)
+
+    def resolve(truth: Column, predicted: Column, cut: Column | None, weights: Column | None) -> pl.Expr:
+        return build(LabelRows(truth, predicted, cut or fixed, positives, weights))
+
+    return with_dtypes(resolve, y_true=y_true, y_pred=y_pred, threshold=per_row, sample_weight=sample_weight)
+
+
+def two_class_counts(rows: LabelRows) -> tuple[Counts, list[Check]]:
+    """The four counts, as Int64 or, when weighted, Float64, with the checks that the rows must pass."""
+    checks = labels.two_classes(rows.truth, rows.pos_label)
+    if rows.threshold is None:
+        selected, predicted_checks = labels.predicted_positive(rows.truth, rows.predicted, rows.pos_label)
+    else:
+        selected, predicted_checks = labels.reaches(rows.predicted, rows.threshold)
+    weight, weight_checks = guards.weights(rows.weights)
+    masks = cell_masks(labels.is_positive(rows.truth, rows.pos_label), selected)
+    return Counts(*(count_where(mask, weight) for mask in masks)), checks + predicted_checks + weight_checks
+
+
+def _two_class_value(metric: CountMetric, rows: LabelRows) -> pl.Expr:
+    counts, checks = two_class_counts(rows)
+    counts = Counts(*(count.cast(pl.Float64) for count in counts))
+    if len(metric.formula(Counts.from_columns()).meta.root_names()) <= len(CELLS):
+        return guards.guard(metric.formula(counts), checks)
+    # An eager query would count anew at each mention of a cell, so a long formula reads them from an array.
+    stored = Counts(*(pl.element().get(index) for index in range(len(CELLS))))
+    return guards.guard(pl.concat_arr(counts).arr.agg(metric.formula(stored)), checks)
+
+
+def ranked_classes(column: Column, dtype: pl.DataType, order: Labels | None) -> tuple[pl.Expr, list[Check]]:
+    """Labels as values that compare, and sort in the order of the classes."""
+    if order is not None:
+        return labels.position_among(column, order)
+    values, checks = labels.as_class(column, dtype)
+    return (values.to_physical() if isinstance(dtype, pl.Enum) else values), checks
+
+
+def require_order(metric: OrdinalMetric, truth: Column, dtype: pl.DataType, order: Labels | None) -> None:
+    """Refuse to take the alphabet for the order of the classes."""
+    if order is None and labels.is_text(dtype) and not isinstance(dtype, pl.Enum):
+        raise ValueError(
+            f"{truth} holds strings, which have no order for `{metric.call}`; "
+            "pass the classes in order as `labels=`, or cast the column to an Enum"
+        )
+
+
+def ranked_cells(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr, *, are_places: bool) -> RankedCells:
+    """Cells with each class's place: given by `labels` or an Enum, or else among the classes that occur."""
+    if not are_places:
+        occurring = true.append(predicted).unique().sort()
+        true, predicted = occurring.search_sorted(true), occurring.search_sorted(predicted)
+    return RankedCells(true.cast(pl.Float64), predicted.cast(pl.Float64), weight)
+
+
+def _cell_table(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    """A list of `true predicted weight`, one entry for each cell that is not empty."""
+    if weight is None:
+        cells = pl.struct(true=true, predicted=predicted).value_counts(name="weight").alias("cell")
+        pair = pl.element().struct[0]
+        table = cells.implode().list.eval(pair.struct.with_fields(field("weight").cast(pl.Float64)))
+    else:
+        rows = pl.struct(true=true, predicted=predicted, weight=weight).implode()
+        table = sum_by(rows, ["true", "predicted"], ["weight"])
+    complete = field("true").is_not_null() & field("predicted").is_not_null()
+    return table.list.filter(complete & (field("weight") > 0))
+
+
+def class_shares(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """What a cell adds to its true class and to its predicted class, each as `class tp fp fn`."""
+    hit, miss, nothing = weight * (true == predicted), weight * (true != predicted), weight * 0
+    return (
+        pl.struct(true.alias("class"), tp=hit, fp=nothing, fn=miss),
+        pl.struct(predicted.alias("class"), tp=nothing, fp=miss, fn=nothing),
+    )
+
+
+def _class_table(cells: pl.Expr, listed_classes: int) -> pl.Expr:
+    """A list of `class tp fp fn tn`. The first `listed_classes` places are there even if they never occur."""
+    as_truth, as_prediction = class_shares(field("true"), field("predicted"), field("weight"))
+    shares = as_truth.append(as_prediction)
+    if listed_classes:
+        place = pl.int_range(listed_classes).alias("class")
+        shares = shares.append(pl.struct(place, tp=place * 0.0, fp=place * 0.0, fn=place * 0.0))
+    classes = sum_by(cells.list.eval(shares), ["class"], ["tp", "fp", "fn"])
+    counts = Counts.of_class(field("tp"), field("fp"), field("fn"), pl.Expr.sum)
+    return classes.list.eval(pl.struct(**counts._asdict()))
+
+
+def _many_class_value(metric: ClassMetric | OrdinalMetric, rows: LabelRows, order: Labels | None) -> pl.Expr:
+    truth, predicted = rows.truth, rows.predicted
+    labels.require_labels(predicted)
+    labels.require_same_kind(truth, predicted)
+    dtype = labels.class_dtype(truth.dtype, predicted.dtype)
+    true, checks = ranked_classes(truth, dtype, order)
+    guessed, predicted_checks = ranked_classes(predicted, dtype, order)
+    weight, weight_checks = guards.weights(rows.weights)
+    if isinstance(metric, OrdinalMetric):
+        require_order(metric, truth, dtype, order)
+        are_places = order is not None or isinstance(dtype, pl.Enum)
+        cells = ranked_cells(field("true"), field("predicted"), field("weight"), are_places=are_places)
+        value = _cell_table(true, guessed, weight).list.agg(metric.formula(cells))
+    elif metric.is_share_of_hits:
+        value = weighted_mean(true == guessed, weight)
+    else:
+        classes = _class_table(_cell_table(true, guessed, weight), len(order or ()))
+        value = classes.list.agg(metric.formula(ClassRows(Counts(*map(field, CELLS)))))
+    return guards.guard(value, checks + predicted_checks + weight_checks)
+
+
+def require_one_reading(average: str | None, threshold: object, pos_label: object) -> None:
+    """Refuse options that ask for two classes and for many at once."""
+    if average is not None and (threshold is not None or pos_label is not None):
+        other = "threshold" if threshold is not None else "pos_label"
+        raise ValueError(f"`average` is for many classes and `{other}` makes it two; pass only one of them")
+
+
+def confusion_expression(
+    metric: ConfusionMetric,
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    threshold: Threshold,
+    pos_label: PosLabel,
+    class_labels: Sequence[Label] | None,
+    zero_division: float | None,
+    sample_weight: IntoColumn | None,
+    average: str | None = None,
+) -> pl.Expr:
+    """The expression behind every public function of labels."""
+    require_one_reading(average, threshold, pos_label)
+    order, fill = label_tuple("labels", class_labels), undefined_value(zero_division)
+    if isinstance(metric, CountMetric) and average is not None:
+        metric = metric.averaged(average, fill)
+
+    has_two_classes = isinstance(metric, CountMetric) or threshold is not None or pos_label is not None
+    if has_two_classes and order is not None:
+        raise ValueError(
+            "`labels` lists many classes, but this call is for two; "
+            "pass `average=` for many classes, or name the positive one with `pos_label=` alone"
+        )
+
+    def build(rows: LabelRows) -> pl.Expr:
+        says_positive = rows.predicted.dtype == pl.Boolean and (
+            order is None or rows.truth.dtype != pl.Boolean
+        )
+        if isinstance(metric, ClassMetric | OrdinalMetric) and not (has_two_classes or says_positive):
+            return _many_class_value(metric, rows, order)
+        return _two_class_value(metric.for_two_classes(), rows)
+
+    value = with_label_rows(build, y_true, y_pred, threshold, pos_label, sample_weight)
+    return replace_undefined(value, fill).alias(metric.name)

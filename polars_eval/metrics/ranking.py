@@ -1,0 +1,235 @@
+"""Metrics of how well scores order the rows, whatever the threshold."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_eval.core.arithmetic import ratio, share
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.options import number
+from polars_eval.metrics.confusion import Average
+from polars_eval.metrics.curve import Curve, RankingMetric
+from polars_eval.metrics.curve_rows import Contests, MultiClass, ranking_expression
+from polars_eval.metrics.records import register, register_with_options
+from polars_eval.metrics.scored import Reading
+
+
+def _area(c: Curve) -> pl.Expr:
+    return (1 - ratio(c.mean(c.fp + c.fp_above), 2 * c.negatives)).clip(0, 1)
+
+
+def _area_influence(c: Curve, area: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """DeLong's placements: the share of the other class that a row beats, or loses to."""
+    beats = 1 - (c.fp + c.fp_above) / (2 * c.negatives)
+    loses_to = (c.tp + c.tp_above) / (2 * c.positives)
+    return (beats - area) / c.positives, (loses_to - area) / c.negatives
+
+
+def _area_error(c: Curve, mixed: pl.Expr) -> pl.Expr:
+    """Pairs within a bin count a half each, and truly count 0 or 1."""
+    return ratio(c.mean((c.fp - c.fp_above) * mixed), 2 * c.negatives)
+
+
+_ROC_AUC = RankingMetric(
+    name="roc_auc",
+    formula=_area,
+    influence=_area_influence,
+    error_bound=_area_error,
+    counts_pairs=True,
+    interval="delong-logit",
+    definition="the chance that a positive outscores a negative, a tie counting a half",
+    synonyms=("auc", "auroc", "roc_auc_score", "c statistic"),
+)
+
+
+def _partial_area(max_fpr: float) -> RankingMetric:
+    by_chance = max_fpr**2 / 2
+    # McClish's scale, on which chance is 0.5 and a perfect model 1.
+    scale = 0.5 / (max_fpr - by_chance)
+
+    def fpr_spent(c: Curve) -> pl.Expr:
+        """The false positive rate at which each positive is found, capped, and averaged across its tie."""
+        start, end = share(c.fp_above, c.negatives), share(c.fp, c.negatives)
+        capped_start, capped_end = start.clip(upper_bound=max_fpr), end.clip(upper_bound=max_fpr)
+        below_cap = ratio(capped_end - capped_start, end - start).fill_null(1.0)
+        return capped_end - below_cap * (capped_end - capped_start) / 2
+
+    def formula(c: Curve) -> pl.Expr:
+        return 1 - scale * c.mean(fpr_spent(c))
+
+    def influence(c: Curve, value: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+        found_by_cap = (c.tp * (c.fp <= max_fpr * c.negatives)).max()
+        pushed_back = (found_by_cap - (c.tp + c.tp_above) / 2).clip(lower_bound=0) / c.positives
+        usual = ((c.fp - c.fp_above) * pushed_back).sum() / c.negatives
+        return (1 - scale * fpr_spent(c) - value) / c.positives, scale * (usual - pushed_back) / c.negatives
+
+    def error_bound(c: Curve, mixed: pl.Expr) -> pl.Expr:
+        return 2 * scale * _area_error(c, mixed & (c.fp_above < max_fpr * c.negatives))
+
+    return RankingMetric(
+        name="roc_auc",
+        options={"max_fpr": max_fpr},
+        formula=formula,
+        influence=influence,
+        error_bound=error_bound,
+        interval="linearised-wilson",
+        definition="the area up to `max_fpr`, scaled so that chance is 0.5",
+    )
+
+
+@register_with_options
+def _roc_auc(max_fpr: float | None = None) -> RankingMetric:
+    if max_fpr is None or max_fpr == 1:
+        return _ROC_AUC
+    return _partial_area(number("max_fpr", max_fpr, 0, 1, ends="(]"))
+
+
+def roc_auc(
+    y_true: IntoColumn,
+    y_score: IntoColumn,
+    *,
+    pos_label: PosLabel = None,
+    max_fpr: float | None = None,
+    multi_class: MultiClass = "ovr",
+    average: Average = "macro",
+    labels: Sequence[Label] | None = None,
+    from_logits: bool = False,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The area under the ROC curve: the chance that a positive outscores a negative. It is exact.
+
+    Args:
+        y_true: The true labels.
+        y_score: One score of any range, or class scores in a Struct, List or Array.
+        pos_label: The positive label, or several taken together. Booleans and 0/1 need none.
+        max_fpr: Take the area up to this false positive rate only, scaled so that chance is 0.5.
+        multi_class: For class scores, each class against the rest ("ovr") or each pair ("ovo").
+        average: For class scores, how the classes are combined.
+        labels: The classes of a List or Array, in order. By default 0 to K-1.
+        from_logits: Rank class scores by their softmax.
+        zero_division: What to give instead of null where there is only one class.
+        sample_weight: A weight for each row.
+
+    >>> pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.4, 0.3, 0.8]}).select(pe.roc_auc("y", "s")).item()
+    0.75
+    """
+    reading, contests = Reading.of(pos_label, labels, from_logits), Contests(multi_class, average)
+    return ranking_expression(
+        _roc_auc(max_fpr), y_true, y_score, reading, contests, zero_division, sample_weight
+    )
+
+
+def _precision(tp: pl.Expr, fp: pl.Expr) -> pl.Expr:
+    # Written so as to mention each count once, because each mention is a search.
+    return 1 / (1 + ratio(fp, tp))
+
+
+def _precision_influence(c: Curve, value: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """A row adds its own precision, and moves the precision of every positive at or below its score."""
+    pull = (c.tp - c.tp_above) / (c.tp + c.fp) ** 2
+    own = _precision(c.tp, c.fp).fill_null(0.0) - value
+    raises, lowers = (pull * c.fp).cum_sum(reverse=True), (pull * c.tp).cum_sum(reverse=True)
+    return (own + raises) / c.positives, -lowers / c.positives
+
+
+def _precision_error(c: Curve, mixed: pl.Expr) -> pl.Expr:
+    """Within a bin, precision lies between that with all its positives first and with all its negatives."""
+    taken = _precision(c.tp, c.fp)
+    best, worst = _precision(c.tp, c.fp_above), _precision(c.tp_above, c.fp).fill_null(0.0)
+    worst = pl.when(c.fp == 0).then(1.0).otherwise(worst)
+    return pl.max_horizontal(c.mean((best - taken) * mixed), c.mean((taken - worst) * mixed))
+
+
+_AVERAGE_PRECISION = register(
+    RankingMetric(
+        name="average_precision",
+        formula=lambda c: c.mean(_precision(c.tp, c.fp)),
+        influence=_precision_influence,
+        error_bound=_precision_error,
+        interval="linearised-wilson",
+        definition="the mean, over the positives, of the precision at their score",
+        undefined="there are no positives",
+        synonyms=("ap", "auprc", "pr_auc", "average_precision_score"),
+    )
+)
+
+
+def average_precision(
+    y_true: IntoColumn,
+    y_score: IntoColumn,
+    *,
+    pos_label: PosLabel = None,
+    average: Average = "macro",
+    labels: Sequence[Label] | None = None,
+    from_logits: bool = False,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The area under the precision-recall curve, taken in steps. Guessing scores the prevalence.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.4, 0.3, 0.8]})
+    >>> frame.select(pe.average_precision("y", "s")).item()
+    0.833...
+    """
+    reading, contests = Reading.of(pos_label, labels, from_logits), Contests("ovr", average)
+    return ranking_expression(
+        _AVERAGE_PRECISION, y_true, y_score, reading, contests, zero_division, sample_weight
+    )
+
+
+def _lead(c: Curve, tp: pl.Expr, fp: pl.Expr) -> pl.Expr:
+    return share(tp, c.positives) - share(fp, c.negatives)
+
+
+def _ks(c: Curve) -> pl.Expr:
+    """The positives lead most just after one of them, and trail most just before one."""
+    return pl.max_horizontal(_lead(c, c.tp, c.fp).max(), -_lead(c, c.tp_above, c.fp_above).min()).abs()
+
+
+def _ks_influence(c: Curve, _: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+    """That of Youden's J at the best threshold."""
+    lead = _lead(c, c.tp, c.fp)
+    best = lead.abs().round(12).arg_max()
+    selected, sign = (pl.int_range(lead.len()) <= best).cast(pl.Float64), lead.get(best).sign()
+    tpr, fpr = c.tp.get(best) / c.positives, c.fp.get(best) / c.negatives
+    return sign * (selected - tpr) / c.positives, sign * (fpr - selected) / c.negatives
+
+
+def _ks_error(c: Curve, mixed: pl.Expr) -> pl.Expr:
+    inside = pl.max_horizontal(_lead(c, c.tp, c.fp_above).abs(), _lead(c, c.tp_above, c.fp).abs())
+    return ((inside * mixed).max() - _ks(c)).clip(lower_bound=0)
+
+
+_KS_STATISTIC = register(
+    RankingMetric(
+        name="ks_statistic",
+        formula=_ks,
+        influence=_ks_influence,
+        error_bound=_ks_error,
+        interval="best-threshold",
+        definition="the largest gap between tpr and fpr at any threshold",
+        synonyms=("ks", "kolmogorov-smirnov"),
+    )
+)
+
+
+def ks_statistic(
+    y_true: IntoColumn,
+    y_score: IntoColumn,
+    *,
+    pos_label: PosLabel = None,
+    average: Average = "macro",
+    labels: Sequence[Label] | None = None,
+    from_logits: bool = False,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The Kolmogorov-Smirnov distance between the scores of the positives and of the negatives.
+
+    >>> pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.4, 0.3, 0.8]}).select(pe.ks_statistic("y", "s")).item()
+    0.5
+    """
+    reading, contests = Reading.of(pos_label, labels, from_logits), Contests("ovr", average)
+    return ranking_expression(_KS_STATISTIC, y_true, y_score, reading, contests, zero_division, sample_weight)

@@ -1,0 +1,259 @@
+"""The sizes of regression errors."""
+
+import math
+from dataclasses import replace
+
+import polars as pl
+
+from polars_eval.core.arithmetic import ratio, replace_undefined, square, weighted_mean, where
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.options import undefined_value
+from polars_eval.metrics.records import register
+from polars_eval.metrics.row_loss import RegressionMetric, mean_error_expression, regression_expression
+
+MSE = register(
+    RegressionMetric(
+        name="mse",
+        loss=lambda y, p: square(p - y),
+        definition="the mean of (p - y)²",
+        synonyms=("mean_squared_error",),
+    )
+)
+
+
+def mse(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The mean squared error.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.mse("y", "p")).item()
+    1.666...
+    """
+    return mean_error_expression(MSE, y_true, y_pred, sample_weight)
+
+
+RMSE = register(
+    replace(
+        MSE,
+        name="rmse",
+        link=lambda mean: mean**0.5,
+        definition="√mse",
+        synonyms=("root_mean_squared_error",),
+    )
+)
+
+
+def rmse(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The root of the mean squared error, in the units of the truth.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.rmse("y", "p")).item()
+    1.290...
+    """
+    return mean_error_expression(RMSE, y_true, y_pred, sample_weight)
+
+
+MAE = register(
+    RegressionMetric(
+        name="mae",
+        loss=lambda y, p: (p - y).abs(),
+        definition="the mean of abs(p - y)",
+        synonyms=("mean_absolute_error",),
+    )
+)
+
+
+def mae(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The mean absolute error.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.mae("y", "p")).item()
+    1.0
+    """
+    return mean_error_expression(MAE, y_true, y_pred, sample_weight)
+
+
+MEAN_ERROR = register(
+    RegressionMetric(
+        name="mean_error",
+        loss=lambda y, p: p - y,
+        direction="zero",
+        range=(-math.inf, math.inf),
+        interval="t",
+        definition="the mean of p - y",
+        synonyms=("bias", "mean signed deviation"),
+    )
+)
+
+
+def mean_error(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The mean of prediction minus truth: above 0, the model predicts too much.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.mean_error("y", "p")).item()
+    -0.333...
+    """
+    return mean_error_expression(MEAN_ERROR, y_true, y_pred, sample_weight)
+
+
+MAPE = register(
+    RegressionMetric(
+        name="mape",
+        loss=lambda y, p: (p - y).abs() / where(y != 0, y.abs()),
+        partial=True,
+        undefined="any truth is 0",
+        definition="the mean of abs(p - y) / abs(y)",
+        synonyms=("mean_absolute_percentage_error",),
+    )
+)
+
+
+def mape(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The mean absolute error relative to the truth, as a fraction. It is null if any truth is 0.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.mape("y", "p")).item()
+    0.333...
+    """
+    return mean_error_expression(MAPE, y_true, y_pred, sample_weight, zero_division)
+
+
+def _symmetric_error(y: pl.Expr, p: pl.Expr) -> pl.Expr:
+    size = y.abs() + p.abs()
+    return 2.0 * (p - y).abs() / where(size == 0, 1.0, size)
+
+
+SMAPE = register(
+    RegressionMetric(
+        name="smape",
+        loss=_symmetric_error,
+        range=(0.0, 2.0),
+        definition="the mean of 2 abs(p - y) / (abs(y) + abs(p)), taking 0 / 0 as 0",
+        synonyms=("symmetric mean absolute percentage error",),
+    )
+)
+
+
+def smape(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The mean absolute error relative to the mean size of truth and prediction, as a fraction up to 2.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.smape("y", "p")).item()
+    0.355...
+    """
+    return mean_error_expression(SMAPE, y_true, y_pred, sample_weight)
+
+
+def weighted_quantile(values: pl.Expr, weight: pl.Expr, level: pl.Expr | float) -> pl.Expr:
+    """The quantile that repeating each row by its weight would give: midway, where it falls between rows."""
+    counted = values.is_not_null() & (weight > 0)
+    values, weight = values.filter(counted), (weight * counted).filter(counted)
+    running, target = weight.sort_by(values).cum_sum(), weight.sum() * level
+    # The margin keeps rounding in the sums from deciding which side of a row the level falls on.
+    lower = values.sort().filter(running >= target * (1 - 1e-13)).first()
+    upper = values.sort().filter(running > target * (1 + 1e-13)).first()
+    return (lower + upper.fill_null(lower)) / 2
+
+
+_MEDIAN_ABSOLUTE_ERROR = register(
+    replace(
+        MAE,
+        name="median_absolute_error",
+        reduction="median",
+        interval="order-statistics",
+        definition="the median of abs(p - y)",
+        synonyms=("medae",),
+    )
+)
+
+
+def median_absolute_error(
+    y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None
+) -> pl.Expr:
+    """The median absolute error, which outliers do not move.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.median_absolute_error("y", "p")).item()
+    1.0
+    """
+
+    def reduce(loss: pl.Expr, weight: pl.Expr | None, _: pl.Expr) -> pl.Expr:
+        return loss.median() if weight is None else weighted_quantile(loss, weight, 0.5)
+
+    return regression_expression(_MEDIAN_ABSOLUTE_ERROR, y_true, y_pred, sample_weight, reduce)
+
+
+_MAX_ERROR = register(
+    replace(
+        MAE,
+        name="max_error",
+        reduction="max",
+        interval=None,
+        definition="the largest abs(p - y)",
+        synonyms=("maximum error",),
+    )
+)
+
+
+def max_error(y_true: IntoColumn, y_pred: IntoColumn, *, sample_weight: IntoColumn | None = None) -> pl.Expr:
+    """The largest absolute error. Weights matter only in that a weight of 0 drops its row.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.max_error("y", "p")).item()
+    2.0
+    """
+
+    def reduce(loss: pl.Expr, weight: pl.Expr | None, _: pl.Expr) -> pl.Expr:
+        return (loss if weight is None else pl.when(weight > 0).then(loss)).max()
+
+    return regression_expression(_MAX_ERROR, y_true, y_pred, sample_weight, reduce)
+
+
+def explained(mean_loss: pl.Expr, variance: pl.Expr, lowest: pl.Expr, highest: pl.Expr) -> pl.Expr:
+    """R² from the truth's variance and extremes. Rounding can leave a constant truth a tiny variance."""
+    return pl.when(lowest < highest).then(1 - ratio(mean_loss, variance))
+
+
+_R2 = register(
+    replace(
+        MSE,
+        name="r2",
+        reduction="explained",
+        interval="log-ratio",
+        direction="higher",
+        range=(-math.inf, 1.0),
+        definition="1 - mse / the variance of y",
+        undefined="the truth is constant",
+        synonyms=("r2_score", "r squared", "coefficient of determination"),
+    )
+)
+
+
+def r2(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """The share of the variance of the truth that the predictions explain. Below 0, its mean does better.
+
+    >>> frame = pl.DataFrame({"y": [1.0, 2.0, 4.0], "p": [1.0, 3.0, 2.0]})
+    >>> frame.select(pe.r2("y", "p")).item()
+    -0.071...
+    """
+
+    def reduce(loss: pl.Expr, weight: pl.Expr | None, true: pl.Expr) -> pl.Expr:
+        if weight is None:
+            variance = true.var(ddof=0)
+        else:
+            variance = weighted_mean((true - weighted_mean(true, weight)) ** 2, weight)
+        return explained(weighted_mean(loss, weight), variance, true.min(), true.max())
+
+    value = regression_expression(_R2, y_true, y_pred, sample_weight, reduce)
+    return replace_undefined(value, undefined_value(zero_division))

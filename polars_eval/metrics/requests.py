@@ -1,0 +1,94 @@
+"""The `metrics` argument: names, names with options, and the user's own expressions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, get_args
+
+import polars as pl
+
+from polars_eval.core.errors import require_choice
+from polars_eval.core.options import undefined_value
+from polars_eval.metrics.confusion import Average, CountMetric
+from polars_eval.metrics.curve import RankingMetric
+from polars_eval.metrics.curve_rows import Contests
+from polars_eval.metrics.records import Metric, lookup
+
+
+@dataclass(frozen=True)
+class MetricRequest:
+    """A built-in metric with its options, and the name that it goes by in results. Make one with `metric`."""
+
+    name: str
+    record: Metric = field(repr=False)
+    average: str | None = None
+    multi_class: str = "ovr"
+    zero_division: float | None = None
+
+    @property
+    def contests(self) -> Contests:
+        return Contests(self.multi_class, self.average or "macro").checked()
+
+    def as_json(self) -> dict[str, Any]:
+        """The arguments of `metric` that make this request again."""
+        shared = {"average": self.average, "zero_division": self.zero_division}
+        shared["multi_class"] = None if self.multi_class == "ovr" else self.multi_class
+        given = {option: value for option, value in shared.items() if value is not None}
+        return {"metric": self.record.name, "name": self.name, **self.record.options, **given}
+
+
+IntoMetric: TypeAlias = str | MetricRequest | pl.Expr
+IntoMetrics: TypeAlias = IntoMetric | Sequence[IntoMetric] | None
+
+
+def metric(metric: str, /, *, name: str | None = None, **options: Any) -> MetricRequest:
+    """A metric with options, for `metrics=`. `name` is what results call it.
+
+    The options are those of the metric's expression that shape the formula, such as `beta`, `k`, `max_fpr`
+    or `bins`, and `average`, `multi_class` and `zero_division`.
+
+    >>> frame = pl.DataFrame({"y": [1, 1, 0], "p": [1, 0, 0]})
+    >>> f2 = pe.metric("fbeta", beta=2, name="f2")
+    >>> pe.evaluate(frame, "y", y_pred="p", metrics=[f2]).select("metric", "value").rows()
+    [('f2', 0.555...)]
+    """
+    if not isinstance(metric, str):
+        raise TypeError(
+            f'`metric` takes the name of a metric, not {type(metric).__name__}; pass one like "f1"'
+        )
+    kind = lookup(metric)
+    average = options.pop("average", None) if isinstance(kind, CountMetric | RankingMetric) else None
+    require_choice("average", average, [None, *get_args(Average)])
+    multi_class = options.pop("multi_class", "ovr") if isinstance(kind, RankingMetric) else "ovr"
+    zero_division = undefined_value(options.pop("zero_division", None))
+    Contests(multi_class, average or "macro").checked()
+    return MetricRequest(name or metric, lookup(metric, **options), average, multi_class, zero_division)
+
+
+def request_from_json(arguments: Mapping[str, Any]) -> MetricRequest:
+    """The request that `MetricRequest.as_json` describes."""
+    return metric(arguments["metric"], **{key: value for key, value in arguments.items() if key != "metric"})
+
+
+def parse_metrics(metrics: IntoMetrics) -> dict[str, MetricRequest | pl.Expr]:
+    """What was asked for, under the name that it will have in the result."""
+    if metrics is None:
+        return {}
+    entries = metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+    parsed: dict[str, MetricRequest | pl.Expr] = {}
+    for entry in entries:
+        if isinstance(metrics, Mapping) or not isinstance(entry, str | MetricRequest | pl.Expr):
+            raise TypeError(
+                f"`metrics` cannot take {metrics!r}; pass a list of names such as 'recall', "
+                "of `pe.metric(...)`, or of Polars expressions"
+            )
+        request = metric(entry) if isinstance(entry, str) else entry
+        name = request.meta.output_name() if isinstance(request, pl.Expr) else request.name
+        if name in parsed:
+            raise ValueError(
+                f"`metrics` holds {name!r} twice; list it once, or rename one "
+                "with `pe.metric(..., name=...)` or `.alias(...)`"
+            )
+        parsed[name] = request
+    if not parsed:
+        raise ValueError("`metrics` is empty; name at least one metric, or leave it out for a default set")
+    return parsed

@@ -1,0 +1,134 @@
+"""Metrics built on a number for each row, and the step that turns it into an expression."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from polars_eval.core import guards
+from polars_eval.core.arithmetic import replace_undefined, weighted_mean
+from polars_eval.core.columns import Column, IntoColumn, with_dtypes
+from polars_eval.core.guards import Check
+from polars_eval.core.options import undefined_value
+from polars_eval.metrics.records import Direction, Metric
+from polars_eval.metrics.scored import ManyScores, OneScore, Reading, score_expression
+
+Loss: TypeAlias = Callable[[pl.Expr, pl.Expr], pl.Expr]
+Reduction: TypeAlias = Literal["mean", "median", "max", "explained", "binned"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LossMetric(Metric):
+    """A metric that reduces a loss for each row, most often by its weighted mean.
+
+    Losses use only what Polars and Narwhals expressions share, so that other engines compute the same ones.
+    `link` is a rising map from the mean to the metric, such as the root of RMSE.
+    """
+
+    reduction: Reduction = "mean"
+    link: Callable[[Any], Any] = lambda mean: mean
+    direction: Direction = "lower"
+    range: tuple[float, float] = (0.0, math.inf)
+    interval: str | None = "gamma"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RegressionMetric(LossMetric):
+    """A loss of a true and a predicted number.
+
+    `domain` gives the checks that they must pass. A `partial` loss is null on some rows, and then so is
+    the metric.
+    """
+
+    loss: Loss
+    domain: Callable[[Column, Column], list[Check]] = lambda truth, predicted: []
+    partial: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ScoreMetric(LossMetric):
+    """A loss of a true class and its score, or scores. `of_one` is None where one score will not do."""
+
+    of_one: Callable[[OneScore], pl.Expr] | None
+    of_many: Callable[[ManyScores], pl.Expr]
+    needs_probabilities: bool = True
+
+    def per_row(self, rows: OneScore | ManyScores) -> tuple[pl.Expr, list[Check]]:
+        """The loss of each row, and the checks particular to this metric."""
+        checks = rows.probability_checks() if self.needs_probabilities else []
+        if isinstance(rows, ManyScores):
+            return rows.scores.when_complete(self.of_many(rows)), checks
+        if self.of_one is None:
+            raise TypeError(
+                f"{rows.score} holds one score a row, but `{self.name}` needs a score for each class; "
+                "put them in one Struct, List or Array column, and pass no `pos_label`"
+            )
+        return self.of_one(rows), checks
+
+
+def read_numbers(truth: Column, predicted: Column) -> tuple[Column, Column, list[Check]]:
+    """The true and predicted numbers as Float64, with the checks that they must pass whatever the metric."""
+    true, checks = guards.numbers(truth, "regression targets")
+    guessed, predicted_checks = guards.numbers(predicted, "regression predictions")
+    return (
+        truth.holding(true, pl.Float64()),
+        predicted.holding(guessed, pl.Float64()),
+        checks + predicted_checks,
+    )
+
+
+def regression_expression(
+    metric: RegressionMetric,
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    sample_weight: IntoColumn | None,
+    reduce: Callable[[pl.Expr, pl.Expr | None, pl.Expr], pl.Expr],
+    guard: Callable[[pl.Expr, Sequence[Check]], pl.Expr] = guards.guard,
+) -> pl.Expr:
+    """`reduce(loss, weight, truth)` behind every check. The truth is null where the prediction is."""
+
+    def build(truth: Column, predicted: Column, weights: Column | None) -> pl.Expr:
+        truth, predicted, checks = read_numbers(truth, predicted)
+        weight, weight_checks = guards.weights(weights)
+        counted = (
+            predicted.expr.is_not_null() if weight is None else predicted.expr.is_not_null() & (weight > 0)
+        )
+        loss, true = metric.loss(truth.expr, predicted.expr), pl.when(counted).then(truth.expr)
+        return guard(reduce(loss, weight, true), checks + metric.domain(truth, predicted) + weight_checks)
+
+    return with_dtypes(build, y_true=y_true, y_pred=y_pred, sample_weight=sample_weight).alias(metric.name)
+
+
+def mean_error_expression(
+    metric: RegressionMetric,
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    sample_weight: IntoColumn | None,
+    zero_division: float | None = None,
+) -> pl.Expr:
+    """The weighted mean of a regression loss."""
+
+    def reduce(loss: pl.Expr, weight: pl.Expr | None, true: pl.Expr) -> pl.Expr:
+        value: pl.Expr = metric.link(weighted_mean(loss, weight))
+        return pl.when(~(loss.is_null() & true.is_not_null()).any()).then(value) if metric.partial else value
+
+    value = regression_expression(metric, y_true, y_pred, sample_weight, reduce)
+    return replace_undefined(value, undefined_value(zero_division))
+
+
+def mean_score_expression(
+    metric: ScoreMetric,
+    y_true: IntoColumn,
+    y_score: IntoColumn,
+    reading: Reading,
+    sample_weight: IntoColumn | None,
+) -> pl.Expr:
+    """The weighted mean of a loss of scores."""
+
+    def build(rows: OneScore | ManyScores, weight: pl.Expr | None) -> tuple[pl.Expr, list[Check]]:
+        loss, checks = metric.per_row(rows)
+        return weighted_mean(loss, weight), checks
+
+    return score_expression(build, y_true, y_score, reading, sample_weight).alias(metric.name)

@@ -1,0 +1,122 @@
+"""How a truth and a score column are read: as two classes and one score, or as a score for each class."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_eval.core import guards, labels
+from polars_eval.core.arithmetic import as_float, where
+from polars_eval.core.columns import Column, IntoColumn, with_dtypes
+from polars_eval.core.errors import listed
+from polars_eval.core.guards import Check
+from polars_eval.core.labels import Label, Labels, PosLabel, label_tuple
+from polars_eval.metrics.class_scores import ClassScores, class_scores, has_class_scores
+
+
+class Reading(NamedTuple):
+    """The options that say what labels and scores mean."""
+
+    pos_label: Labels | None = None
+    labels: Labels | None = None
+    from_logits: bool = False
+
+    @classmethod
+    def of(cls, pos_label: PosLabel, labels: Sequence[Label] | None, from_logits: bool) -> "Reading":
+        return cls(label_tuple("pos_label", pos_label), label_tuple("labels", labels), bool(from_logits))
+
+
+def exp_of_negative(values: pl.Expr) -> pl.Expr:
+    """exp(-|x|), which cannot overflow. The clip keeps PostgreSQL from raising on underflow."""
+    return (0.0 - values.abs().clip(0.0, 700.0)).exp()
+
+
+@dataclass(frozen=True, eq=False)
+class OneScore:
+    """Whether each row is positive, and its score as Float64. The expressions may be Narwhals' too."""
+
+    positive: pl.Expr
+    score: Column
+    are_logits: bool
+
+    @property
+    def outcome(self) -> pl.Expr:
+        """1 for a positive and 0 for a negative."""
+        return as_float(self.positive, pl.Boolean)
+
+    @property
+    def probability(self) -> pl.Expr:
+        values = self.score.expr
+        if not self.are_logits:
+            return values
+        small = exp_of_negative(values)
+        return where(values >= 0, 1.0, small) / (1.0 + small)
+
+    def probability_checks(self) -> list[Check]:
+        return [] if self.are_logits else guards.probability(self.score)
+
+
+@dataclass(frozen=True, eq=False)
+class ManyScores:
+    """Where each row's true class stands, and its score for every class."""
+
+    position: pl.Expr
+    scores: ClassScores
+
+    def probability_checks(self) -> list[Check]:
+        return self.scores.probability_checks()
+
+
+def positive_score(scores: ClassScores, pos_label: Labels) -> pl.Expr:
+    """The summed score of the positive classes."""
+    if scores.labels is None or not set(pos_label) <= set(scores.labels):
+        raise ValueError(
+            f"`pos_label` is {listed(pos_label)}, but the classes of {scores.column} are "
+            f"{listed(scores.labels or ())}; name one of them, or pass them all as `labels=`"
+        )
+    shares = scores.softmax()
+    total = pl.sum_horizontal(shares.at(scores.labels.index(label)) for label in pos_label)
+    return scores.when_complete(total)
+
+
+def read_scores(truth: Column, score: Column, reading: Reading) -> tuple[OneScore | ManyScores, list[Check]]:
+    """Read the two columns, and give the checks that they must pass whatever the metric."""
+    pos_label, from_logits = reading.pos_label, reading.from_logits
+    if has_class_scores(score.dtype):
+        scores = class_scores(score, reading.labels, from_logits=from_logits, truth=truth)
+        position, checks = scores.position_of(truth)
+        if pos_label is None:
+            return ManyScores(position, scores), scores.checks + checks
+        values, from_logits = positive_score(scores, pos_label), False
+        checks += scores.checks
+    else:
+        if reading.labels is not None:
+            raise ValueError(
+                f"`labels` names the classes of class scores, but {score} holds one score a row; "
+                "name the positive class with `pos_label=` instead"
+            )
+        values, checks = guards.numbers(score, "scores")
+    checks = labels.two_classes(truth, pos_label) + checks
+    return OneScore(
+        labels.is_positive(truth, pos_label), score.holding(values, pl.Float64()), from_logits
+    ), checks
+
+
+def score_expression(
+    build: Callable[[OneScore | ManyScores, pl.Expr | None], tuple[pl.Expr, list[Check]]],
+    y_true: IntoColumn,
+    y_score: IntoColumn,
+    reading: Reading,
+    sample_weight: IntoColumn | None,
+    guard: Callable[[pl.Expr, Sequence[Check]], pl.Expr] = guards.guard,
+) -> pl.Expr:
+    """`build(scored rows, weight)`, which gives a value and its own checks, behind every check."""
+
+    def resolve(truth: Column, score: Column, weights: Column | None) -> pl.Expr:
+        scored, checks = read_scores(truth, score, reading)
+        weight, weight_checks = guards.weights(weights)
+        value, own_checks = build(scored, weight)
+        return guard(value, checks + own_checks + weight_checks)
+
+    return with_dtypes(resolve, y_true=y_true, y_score=y_score, sample_weight=sample_weight)
