@@ -1,0 +1,18 @@
+"""The `polars-eval` command: it reads files, calls the library and prints the result."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from polars_eval.cli.commands import program
+from polars_eval.cli.status import run
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command on `arguments`, by default the process's own, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(program, arguments))

@@ -1,0 +1,40 @@
+"""The subcommands. Each opens its files, makes one library call and hands the result on."""
+
+import click
+
+from polars_eval.cli.commands import detection, estimates, gaps, threshold
+
+
+@click.group(
+    commands=[
+        estimates.evaluate,
+        estimates.summarize,
+        estimates.slices,
+        gaps.compare,
+        gaps.fairness,
+        threshold.threshold,
+        detection.detection,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="polars-eval")
+def program() -> None:
+    """How good a model is on every slice of a prediction table, and how sure you can be.
+
+    FILE is Parquet, CSV, TSV, NDJSON, Arrow, Excel or a saved summary; a folder or a pattern of them; or -
+    for standard input.
+
+    \b
+    Examples:
+      polars-eval evaluate test.csv --truth label --score score --threshold 0.5 --by region
+      polars-eval evaluate test.csv --truth label --score score --at-least roc_auc=0.8
+      polars-eval compare test.csv --truth label --score old --score new
+
+    \b
+    Exit status:
+      0  fine
+      1  a limit failed
+      2  bad input or usage
+      3  no limit failed, but some were inconclusive
+      4  polars-eval itself failed
+    """

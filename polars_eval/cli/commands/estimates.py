@@ -1,0 +1,131 @@
+"""`evaluate`, `summarize` and `slices`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+import polars as pl
+
+import polars_eval as pe
+from polars_eval.cli import flags, values
+from polars_eval.cli.gate import Gate
+from polars_eval.cli.inputs import Input, collected, given, keys_of, slicings
+from polars_eval.cli.output import Output
+from polars_eval.cli.status import Status
+from polars_eval.cli.terminal import say
+from polars_eval.core.files import replacing
+
+
+def with_limited(
+    estimate: Callable[..., Any], asked: Sequence[Any], limited: Sequence[str], suffix: str = ""
+) -> tuple[pl.DataFrame, list[Any]]:
+    """`estimate` for the metrics asked for, or the usual ones, and those with a limit; and that list."""
+    result = collected(estimate(**given(metrics=asked)))
+    held = [name.removesuffix(suffix) for name in result["metric"].unique(maintain_order=True)]
+    if absent := [name for name in (name.removesuffix(suffix) for name in limited) if name not in held]:
+        asked = [*(asked or held), *absent]
+        result = collected(estimate(metrics=asked))
+    return result, list(asked)
+
+
+@click.command()
+@flags.table(flags.predictions, flags.cluster, then=flags.together(flags.estimation, flags.per_class))
+@flags.gate
+@flags.output
+@click.option("--html", metavar="PATH", callback=values.destination, help="Also write the one-page report.")
+def evaluate(
+    table: Input, gate: Gate, output: Output, html: Path | None, by: Any, metrics: Any, **options: Any
+) -> Status:
+    """Metrics with intervals, overall and on every slice.
+
+    \b
+    Examples:
+      polars-eval evaluate test.csv --truth label --score score --threshold 0.5 --by region
+      polars-eval evaluate test.xlsx --truth animal --pred guess --per-class --html report.html
+      polars-eval evaluate 'days/*.parquet' --truth price --pred estimate --at-most mae=20
+    """
+    with ExitStack() as drafts:
+        with table.opened(keys_of(by)) as (frame, columns):
+            arguments = columns | given(by=slicings(by), **options)
+            result, metrics = with_limited(
+                lambda **chosen: pe.evaluate(frame, **arguments, **chosen), metrics, gate.metrics
+            )
+            result = gate.judge(result)
+            if html is not None:
+                page = pe.report(frame, **arguments, **given(metrics=metrics))
+                # Still a draft, so that a failure to write the result leaves the old page too.
+                page.save(drafts.enter_context(replacing(html)))
+        output.write(result)
+    return gate.conclude(result)
+
+
+@click.command()
+@flags.table(
+    flags.predictions,
+    then=flags.together(flags.threshold, flags.metrics, flags.by, flags.task, flags.weight_kind),
+)
+@click.option(
+    "-o", "--output", required=True, metavar="PATH", callback=values.destination, help="A .parquet file."
+)
+def summarize(table: Input, output: Path, by: Any, **options: Any) -> Status:
+    """Save a small summary that stands in for the rows.
+
+    Summaries given together are added up, and can be evaluated by any of their keys.
+
+    \b
+    Examples:
+      polars-eval summarize monday.csv --truth label --score score --by region -o days/monday.parquet
+      polars-eval evaluate days --by region
+    """
+    with table.opened(keys_of(by)) as (frame, columns):
+        arguments = given(by=keys_of(by), **options)
+        if arguments and not columns:
+            raise click.UsageError("Summaries are added up as they are; give only their files and --output.")
+        summary = pe.summarize(frame, **columns, **arguments) if columns else frame
+        summary.write_parquet(output)
+    return Status.FINE
+
+
+@click.command()
+@flags.table(
+    flags.predictions,
+    then=flags.together(
+        flags.threshold,
+        flags.many(
+            "--features",
+            "--feature",
+            required=True,
+            metavar="COL,COL",
+            callback=values.names,
+            help="The columns to search.",
+        ),
+        flags.many(
+            "--metric", required=True, metavar="NAME", callback=values.metrics, help="What to judge by."
+        ),
+        click.option(
+            "--max-depth", type=int, metavar="N", help="Most conditions in a slice; 2 unless given."
+        ),
+        flags.min_size,
+        click.option("--top", type=int, metavar="N", help="Most slices to list; 10 unless given."),
+        flags.confidence,
+    ),
+)
+@flags.output
+def slices(table: Input, output: Output, features: list[str], metric: list[Any], **options: Any) -> Status:
+    """Find the slices where the model is significantly worse.
+
+    \b
+    Example:
+      polars-eval slices test.csv --truth label --pred guess --features region,age --metric accuracy
+    """
+    if len(metric) > 1:
+        raise click.UsageError("Slices are searched for one metric at a time; give --metric once.")
+    with table.opened(features=features) as (frame, columns):
+        found = pe.find_slices(frame, **columns, features=features, metric=metric[0], **given(**options))
+        result = collected(found)
+    output.write(result)
+    if result.is_empty():
+        say("No slice is significantly worse than the rest.")
+    return Status.FINE

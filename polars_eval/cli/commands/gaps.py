@@ -1,0 +1,76 @@
+"""`compare` and `fairness`: gaps between models, and between slices."""
+
+from typing import Any
+
+import click
+
+import polars_eval as pe
+from polars_eval.cli import flags, values
+from polars_eval.cli.commands.estimates import with_limited
+from polars_eval.cli.gate import Gate
+from polars_eval.cli.inputs import Input, collected, given, keys_of, slicings
+from polars_eval.cli.output import Output
+from polars_eval.cli.status import Status
+
+_groups = flags.many(
+    "--by", required=True, metavar="COL[,COL]", callback=values.name_lists, help="One slicing into groups."
+)
+_within = flags.many(
+    "--within",
+    metavar="COL",
+    callback=values.names,
+    help="Take gaps apart for each value, such as each month.",
+)
+
+
+@click.command()
+@flags.table(flags.predictions, flags.cluster, then=flags.estimation)
+@flags.gate
+@flags.output
+def compare(table: Input, gate: Gate, output: Output, by: Any, metrics: Any, **options: Any) -> Status:
+    """A new model minus the old one, paired on the same rows.
+
+    Give --score or --pred twice, the old model first.
+
+    \b
+    Examples:
+      polars-eval compare test.csv --truth label --score old --score new --by region
+      polars-eval compare test.csv --truth label --score old --score new --at-least roc_auc_difference=0
+    """
+    with table.opened(keys_of(by)) as (frame, columns):
+        arguments = columns | given(by=slicings(by), **options)
+        result, _ = with_limited(
+            lambda **chosen: pe.compare(frame, **arguments, **chosen), metrics, gate.metrics, "_difference"
+        )
+    output.write(result := gate.judge(result))
+    return gate.conclude(result)
+
+
+@click.command()
+@flags.table(
+    flags.truth,
+    flags.pred,
+    flags.score,
+    flags.pos_label,
+    flags.weight,
+    flags.cluster,
+    then=flags.together(
+        flags.threshold, _groups, _within, flags.min_size, flags.weight_kind, flags.confidence
+    ),
+)
+@flags.gate
+@flags.output
+def fairness(table: Input, gate: Gate, output: Output, by: Any, within: list[str], **options: Any) -> Status:
+    """Demographic parity, equalized odds and their kin.
+
+    \b
+    Examples:
+      polars-eval fairness test.csv --truth label --score score --threshold 0.5 --by sex --by sex,race
+      polars-eval fairness test.csv --truth label --pred pred --by sex --at-least demographic_parity_ratio=0.8
+    """
+    by = [[*within, *slicing] for slicing in by]
+    with table.opened(keys_of(by)) as (frame, columns):
+        groups = keys_of(by) if len(by) == 1 else pe.grouping_sets(*by)
+        result = collected(pe.fairness(frame, **columns, by=groups, **given(within=within, **options)))
+    output.write(result := gate.judge(result))
+    return gate.conclude(result)

@@ -1,0 +1,68 @@
+"""`threshold`."""
+
+from typing import Any
+
+import click
+
+import polars_eval as pe
+from polars_eval.cli import flags
+from polars_eval.cli.inputs import Input, collected, given, keys_of, slicings
+from polars_eval.cli.output import Output
+from polars_eval.cli.status import Status
+
+_rules = flags.together(
+    click.option(
+        "--min-tpr", type=float, metavar="X", help="The highest threshold with a TPR of at least X."
+    ),
+    click.option("--max-fpr", type=float, metavar="X", help="The highest TPR with an FPR of at most X."),
+    click.option("--confidence", type=float, metavar="X", help="Hold either of those with this confidence."),
+    click.option("--maximize", metavar="NAME", help="The highest value of a count metric, such as f1."),
+    click.option("--minimize", metavar="NAME", help="The lowest value of a count metric."),
+    click.option("--min-cost", type=(float, float), metavar="FP FN", help="The lowest total of these costs."),
+    click.option("--closest-to-perfect", is_flag=True, help="The point nearest to FPR 0 and TPR 1."),
+    click.option("--knee", is_flag=True, help="Where the slope of the ROC curve passes 1."),
+)
+
+
+def _rule(chosen: dict[str, Any], confidence: float | None) -> Any:
+    """The rule of `pe.rules` that is named like the one flag given."""
+    if len(chosen) > 1:
+        raise click.UsageError(
+            "Give one rule, not " + " and ".join(f"--{n.replace('_', '-')}" for n in chosen)
+        )
+    if confidence is not None and not {"min_tpr", "max_fpr"} & set(chosen):
+        raise click.UsageError("--confidence goes with --min-tpr or --max-fpr.")
+    for name, value in chosen.items():
+        if name == "min_cost":
+            return pe.rules.min_cost(fp=value[0], fn=value[1])
+        return getattr(pe.rules, name)(*[] if value is True else [value], **given(confidence=confidence))
+    return None
+
+
+@click.command()
+@flags.table(
+    flags.truth,
+    flags.score,
+    flags.class_scores,
+    flags.pos_label,
+    flags.weight,
+    then=flags.together(_rules, flags.metrics, flags.by),
+)
+@flags.output
+def threshold(table: Input, output: Output, by: Any, metrics: Any, confidence: Any, **rules: Any) -> Status:
+    """Choose a threshold by a rule, or list them all.
+
+    Choose on validation data, and evaluate on other rows.
+
+    \b
+    Examples:
+      polars-eval threshold validation.csv --truth label --score score --min-tpr 0.9
+      polars-eval threshold validation.csv --truth label --score score --maximize f1 --by region
+      polars-eval threshold validation.csv --truth label --score score -o curve.csv
+    """
+    rule = _rule(given(**rules), confidence)
+    with table.opened(keys_of(by)) as (frame, columns):
+        curve = pe.threshold_table(frame, **columns, by=slicings(by), **given(metrics=metrics))
+        result = collected(curve if rule is None else pe.choose_threshold(curve, rule))
+    output.write(result)
+    return Status.FINE

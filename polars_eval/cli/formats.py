@@ -1,0 +1,118 @@
+"""A result as text: a table for people, and CSV or JSON for programs."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Callable
+
+import polars as pl
+
+from polars_eval.cli.terminal import UNPRINTABLE, printable
+from polars_eval.core.labels import is_text
+from polars_eval.core.slices import SLICING, slicing_uses
+
+# Left to CSV and JSON, so that the table fits a terminal.
+_DETAILS = ("std_error", "confidence", "interval_method")
+_FORMULA = r"^\s*[=+\-@]"
+
+
+def as_json(result: pl.DataFrame) -> str:
+    """A list of row objects, one a line. JSON has no infinity, so that is the text "inf"."""
+
+    def plain(value: object) -> object:
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    rows = ({name: plain(value) for name, value in row.items()} for row in result.iter_rows(named=True))
+    return "[" + ",".join(f"\n  {json.dumps(row, default=str)}" for row in rows) + "\n]\n"
+
+
+def as_csv(result: pl.DataFrame) -> str:
+    """Every column at full precision, with text that neither a spreadsheet nor a terminal would act on."""
+    columns = [column if _fits_csv(column.dtype) else _inert(_as_text(column)) for column in result]
+    names = _inert(pl.Series(result.columns))
+    return pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv()
+
+
+def _fits_csv(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if is_text(column.dtype):
+        return column.cast(pl.String)
+    return pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
+
+
+def _inert(texts: pl.Series) -> pl.Series:
+    risky = texts.filter(texts.str.contains(UNPRINTABLE)).unique()
+    text = pl.col("text").replace({value: printable(value) for value in risky})
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(r"^-\d+(\.\d+)?$")
+    return texts.to_frame("text").select(pl.when(formula).then("'" + text).otherwise(text)).to_series()
+
+
+def as_table(result: pl.DataFrame) -> str:
+    """Aligned columns, with rounded numbers and the notes underneath."""
+    if result.is_empty():
+        return "No rows.\n"
+    names = result.columns
+    keys = names[: names.index("metric" if "metric" in names else "threshold")]
+    own = [name for name in names if name not in keys]
+    cells = {name: _key_cells(result, name) for name in keys}
+    cells |= {name: _cells(result[name]) for name in own if _worth_showing(result[name])}
+    footer = []
+    if "note" in own and "note" in cells:
+        notes = result["note"].drop_nulls().unique(maintain_order=True)
+        marks = {note: f"[{number}]" for number, note in enumerate(notes, 1)}
+        cells["note"] = [marks.get(note, "") for note in result["note"]]
+        footer += [f"{mark} {printable(note)}" for note, mark in marks.items()]
+    if "confidence" in own and "low" in cells and (level := result["confidence"].drop_nulls().first()):
+        footer.insert(0, f"low to high is a {100 * float(str(level)):g}% confidence interval.")
+    columns = [
+        _aligned(printable(name), column, right=name in own and result[name].dtype.is_numeric())
+        for name, column in cells.items()
+    ]
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    return "\n".join(lines + [""] * bool(footer) + footer) + "\n"
+
+
+def _worth_showing(column: pl.Series) -> bool:
+    if column.name == "n_missing":
+        return bool(column.sum())
+    return column.name in ("value", "threshold") or (column.name not in _DETAILS and column.count() > 0)
+
+
+def _key_cells(result: pl.DataFrame, key: str) -> list[str]:
+    """A key that a row's slicing does not use is blank, which tells it from the slice of null keys."""
+    labels = result[SLICING].to_list() if SLICING in result.columns else [key] * result.height
+    return [
+        printable(str(value)) if value is not None else "null" * slicing_uses(label, key)
+        for value, label in zip(result[key].to_list(), labels, strict=True)
+    ]
+
+
+def _cells(column: pl.Series) -> list[str]:
+    # A threshold is copied into the next command, where a rounded one would cut elsewhere.
+    show = _rounded if column.dtype.is_float() and column.name != "threshold" else str
+    absent = "null" if column.dtype.is_numeric() else ""
+    values = column.cast(pl.String) if column.name == "threshold" else column
+    return [absent if value is None else printable(show(value)) for value in values.to_list()]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e12 else f"{value:.2e}"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in spacing)
+
+
+def _aligned(name: str, cells: list[str], *, right: bool) -> list[str]:
+    widest = max(map(_width, [name, *cells]))
+    gaps = ((cell, " " * (widest - _width(cell))) for cell in [name, "-" * widest, *cells])
+    return [gap + cell if right else cell + gap for cell, gap in gaps]
+
+
+FORMATS: dict[str, Callable[[pl.DataFrame], str]] = {"table": as_table, "csv": as_csv, "json": as_json}

@@ -1,0 +1,168 @@
+"""From files and column flags to the arguments of a library call."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+import polars as pl
+
+import polars_eval as pe
+from polars_eval.cli.reading import scan_table
+from polars_eval.cli.reading.request import Dialect, Role
+from polars_eval.cli.reading.sources import Source, find_sources, reading
+from polars_eval.cli.terminal import progress
+from polars_eval.core.errors import plain_errors
+
+
+def given(**arguments: Any) -> dict[str, Any]:
+    """The arguments whose flags were given, so that the library's defaults hold for the rest."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if not (value is None or value is False or (isinstance(value, list | tuple) and not value))
+    }
+
+
+def keys_of(by: Sequence[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(key for slicing in by for key in slicing))
+
+
+def slicings(by: Sequence[Sequence[str]]) -> Any:
+    """Each `--by` is one slicing, and the overall rows are always there."""
+    return pe.grouping_sets([], *by)
+
+
+def collected(result: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    with plain_errors():
+        return result.lazy().collect()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The flags that name columns and their labels. Fields are named as the library's arguments are."""
+
+    y_true: str | None = None
+    y_pred: Sequence[str] = ()
+    y_score: Sequence[str] = ()
+    class_scores: Sequence[Sequence[str]] = ()
+    sample_weight: str | None = None
+    cluster: str | None = None
+    pos_label: Sequence[str] = ()
+    labels: Sequence[str] = ()
+
+    def roles(self, keys: Sequence[str], features: Sequence[str]) -> dict[str, Role]:
+        numbers = [
+            *self.y_score,
+            *(name for names in self.class_scores for name in names),
+            self.sample_weight,
+        ]
+        by_role: dict[Role, Sequence[str | None]] = {
+            Role.NUMBER: numbers,
+            Role.OUTCOME: [self.y_true, *self.y_pred],
+            Role.FEATURE: features,
+            Role.KEY: keys,
+            Role.IDENTIFIER: [self.cluster],
+        }
+        roles: dict[str, Role] = {}
+        for role, names in by_role.items():
+            roles |= {name: role for name in names if name is not None and name not in roles}
+        return roles
+
+    def arguments(self, schema: pl.Schema) -> dict[str, Any]:
+        structs = [pl.struct(list(names)).alias(",".join(names)) for names in self.class_scores]
+        labelled = self.y_true or next(iter(self.y_pred), "")
+        dtype = schema.get(labelled, pl.String())
+        return given(
+            y_pred=_one_or_all(self.y_pred),
+            y_score=_one_or_all([*self.y_score, *structs]),
+            sample_weight=self.sample_weight,
+            cluster=self.cluster,
+            pos_label=_one_or_all(
+                [label_as(dtype, text, labelled, "--pos-label") for text in self.pos_label]
+            ),
+            labels=[label_as(dtype, text, labelled, "--labels") for text in self.labels],
+        ) | {"y_true": self.y_true}
+
+
+def _one_or_all(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def label_as(dtype: pl.DataType, text: str, column: str, flag: str) -> Any:
+    """A label from the command line, in the type of its column."""
+    if dtype == pl.Boolean:
+        label, kind = {"true": 1, "1": 1, "false": 0, "0": 0}.get(text.strip().lower()), "true and false"
+    elif dtype.is_numeric():
+        whole = text.strip().removesuffix(".0")
+        label, kind = pl.Series([whole]).cast(pl.Int64, strict=False).item(), "whole numbers"
+    else:
+        return text
+    if label is None:
+        raise ValueError(f"`{flag}` is {text!r}, but the labels in column `{column}` are {kind}; name one")
+    return label
+
+
+@dataclass(frozen=True)
+class Input:
+    """All that the user has said about the table to evaluate."""
+
+    files: Sequence[str]
+    columns: Columns
+    dialect: Dialect
+
+    @contextmanager
+    def opened(
+        self, keys: Sequence[str] = (), features: Sequence[str] = ()
+    ) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The rows or their summary, and the column arguments for them. Copies last as long as the block."""
+        with TemporaryDirectory(prefix="polars-eval-") as folder:
+            with progress("Reading"):
+                opened = self._open(keys, features, Path(folder))
+            with progress("Computing"):
+                yield opened
+
+    def _open(
+        self, keys: Sequence[str], features: Sequence[str], scratch: Path
+    ) -> tuple[Any, dict[str, Any]]:
+        sources = find_sources(self.files, scratch)
+        refuse_overwriting([source.path for source in sources])
+        if summaries := [source for source in sources if _is_summary(source)]:
+            return self._add_up(summaries, sources), {}
+        if not (self.columns.y_pred or self.columns.y_score or self.columns.class_scores):
+            raise click.UsageError(
+                "Name the model's column with --score or --pred, and the truth with --truth."
+            )
+        frame = scan_table(sources, self.columns.roles(keys, features), self.dialect, scratch)
+        return frame, self.columns.arguments(frame.collect_schema())
+
+    def _add_up(self, summaries: Sequence[Source], sources: Sequence[Source]) -> Any:
+        if rows := [source for source in sources if source not in summaries]:
+            raise ValueError(f"{summaries[0]} is a summary but {rows[0]} holds rows; summarize that one too")
+        if named := given(**vars(self.columns)):
+            flags = ", ".join(f"`{name}`" for name in named)
+            raise ValueError(f"{summaries[0]} is a summary, which knows its columns; leave out {flags}")
+        first, *rest = (pe.read_summary(source.path) for source in summaries)
+        return sum(rest, first)
+
+
+def _is_summary(source: Source) -> bool:
+    from polars_eval.summary import is_summary_file
+
+    with reading(source):
+        return source.format == "Parquet" and is_summary_file(source.path)
+
+
+def refuse_overwriting(inputs: Sequence[Path]) -> None:
+    """Refuse a destination that is also read, or that is written twice."""
+    taken = {path.resolve() for path in inputs}
+    for flag in ("output", "html"):
+        if path := click.get_current_context().params.get(flag):
+            if path.resolve() in taken:
+                raise ValueError(
+                    f"`--{flag}` would replace `{path}`, which this run also uses; name another file"
+                )
+            taken.add(path.resolve())

@@ -1,0 +1,35 @@
+"""Where a result goes: standard output, or a file that is replaced whole or not at all."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from polars_eval.cli.formats import FORMATS
+from polars_eval.core.files import replacing
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str | None
+    output: Path | None
+
+    def write(self, result: pl.DataFrame) -> None:
+        ending = self.output.suffix.lower().lstrip(".") if self.output else None
+        text = FORMATS[self.format or (ending if ending in FORMATS else "table")](result)
+        if self.output is None:
+            _print(text)
+            return
+        with replacing(self.output) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def _print(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has seen enough. The verdicts still decide the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,39 @@
+"""Files as people save them, read into the columns that the user has named."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from polars_eval.cli.reading.cells import typed
+from polars_eval.cli.reading.grids import read_workbook, scan_delimited
+from polars_eval.cli.reading.request import Dialect, Wanted
+from polars_eval.cli.reading.sources import Source, as_utf8, reading
+from polars_eval.cli.reading.spellings import point_out_spellings
+from polars_eval.cli.reading.stored import scan_arrow, scan_json, scan_parquet
+
+
+def scan_table(sources: Sequence[Source], wanted: Wanted, dialect: Dialect, scratch: Path) -> pl.LazyFrame:
+    """The wanted columns of all the sources, typed, and lazy where the format allows."""
+    name = sources[0].name if len(sources) == 1 else f"one of the {len(sources)} files"
+    with reading(name):
+        frame = _scan(sources, wanted, dialect, scratch)
+        if frame.head(1).collect().is_empty():
+            raise ValueError(f"there are no rows under the column names of {sources[0]}; check the file")
+        point_out_spellings(frame, wanted)
+    return frame
+
+
+def _scan(sources: Sequence[Source], wanted: Wanted, dialect: Dialect, scratch: Path) -> pl.LazyFrame:
+    match sources[0].format:
+        case "Parquet":
+            return scan_parquet(sources, wanted, dialect)
+        case "Arrow":
+            return scan_arrow(sources, wanted)
+        case "JSON":
+            return scan_json(sources, wanted, dialect, scratch)
+        case "Excel":
+            grids = [read_workbook(source, wanted, dialect) for source in sources]
+        case _:
+            grids = [scan_delimited(as_utf8(s, dialect.encoding, scratch), wanted, dialect) for s in sources]
+    return typed(pl.concat(grids), wanted, dialect)

@@ -1,0 +1,185 @@
+"""From cells of text to typed columns, by what each column is for.
+
+One pass over the whole table settles the types, so that no late row can overturn them. The result stays lazy.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_eval.cli.reading.notation import Notation, shows_decimal_comma
+from polars_eval.cli.reading.request import Dialect, Role, Wanted
+from polars_eval.cli.terminal import warn
+
+# The columns that a CSV file or a spreadsheet brings beside the wanted ones.
+FILE, ROW, BLANK, SURPLUS = "__file__", "__row__", "__blank__", "__surplus__"
+
+_USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", r"\N")
+_SAMPLE_ROWS = 10_000
+_LARGEST_EXACT = 2.0**53
+
+
+@dataclass(frozen=True)
+class _Facts:
+    """What holds for the values of one column, missing ones aside."""
+
+    has_words: bool
+    has_decimal_comma: bool
+    has_empty: bool
+    # A score or a weight has one type whatever it holds, so the rest is not looked for there.
+    has_numbers: bool = False
+    has_leading_zero: bool = False
+    has_marker: bool = False
+    all_ascii: bool = False
+    all_boolean: bool = False
+    all_whole: bool = False
+    all_plain_integers: bool = False
+    all_plain_floats: bool = False
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How cells are read, given the file's notation and the user's flags."""
+
+    notation: Notation
+    dialect: Dialect
+
+    @property
+    def markers(self) -> list[str]:
+        return list(self.dialect.missing or _USUAL_MISSING)
+
+    def text(self, cell: pl.Expr, *, keep_markers: bool = False) -> pl.Expr:
+        trimmed = cell.str.strip_chars()
+        return pl.when(~trimmed.is_in([""] if keep_markers else ["", *self.markers])).then(trimmed)
+
+    def is_word(self, cell: pl.Expr) -> pl.Expr:
+        return self.text(cell).is_not_null() & self.notation.parse(self.text(cell)).is_null()
+
+    def facts(self, cell: pl.Expr, role: Role) -> pl.Expr:
+        """A Struct with the fields of `_Facts`."""
+        text = self.text(cell)
+        number = self.notation.parse(text)
+        facts = {
+            "has_words": self.is_word(cell).any(),
+            "has_decimal_comma": shows_decimal_comma(text).any(),
+            "has_empty": text.is_null().any(),
+        }
+        more = {
+            "has_numbers": number.is_finite().any(),
+            "has_leading_zero": text.str.contains(r"^[+-]?0\d+$").any(),
+            "has_marker": (self.text(cell, keep_markers=True).is_not_null() & text.is_null()).any(),
+            "all_ascii": (text.str.len_bytes() == text.str.len_chars()).all(),
+            "all_boolean": text.str.contains("^(?i:true|false)$").all() & text.is_not_null().any(),
+            "all_whole": ((number == number.floor()) & (number.abs() < _LARGEST_EXACT)).all(),
+            "all_plain_integers": _survives(text, pl.Int64).all(),
+            "all_plain_floats": _survives(text, pl.Float64).all(),
+        }
+        chosen = facts if role is Role.NUMBER else facts | more
+        return pl.struct([fact.alias(name) for name, fact in chosen.items()])
+
+
+def _survives(text: pl.Expr, dtype: type[pl.DataType]) -> pl.Expr:
+    """Whether the value would be written again as it stands, which 007 and 1.10 would not."""
+    return text.cast(dtype, strict=False).cast(pl.String).eq_missing(text)
+
+
+def typed(cells: pl.LazyFrame, roles: Wanted, dialect: Dialect) -> pl.LazyFrame:
+    """`cells` with each column of `roles` turned from text into the type that its role and values call for."""
+    from_grid = ROW in cells.collect_schema()
+    reading = _Reading(Notation(bool(dialect.decimal_comma), dialect.decimal_comma is not None), dialect)
+    facts = _survey(cells, roles, reading)
+    quantities = [facts[name] for name, role in roles.items() if role not in (Role.KEY, Role.IDENTIFIER)]
+    if dialect.decimal_comma is None and any(column.has_decimal_comma for column in quantities):
+        reading = _Reading(Notation(comma=True, confirmed=False), dialect)
+        facts = _survey(cells, roles, reading)
+    for name, role in roles.items():
+        _refuse_stray_words(cells, name, role, facts[name], reading)
+    # Truth and prediction must be of one kind, even if only one of them holds the label that is a word.
+    in_words = any(
+        role is Role.OUTCOME and _is_text(name, facts[name], dialect) for name, role in roles.items()
+    )
+    if from_grid and all(column.has_empty for column in facts.values()):
+        cells = cells.remove(BLANK)
+    columns = (
+        _convert(name, role, facts[name], reading, in_words).alias(name) for name, role in roles.items()
+    )
+    return cells.with_columns(columns).drop(FILE, ROW, BLANK, SURPLUS, strict=False)
+
+
+def _survey(cells: pl.LazyFrame, roles: Wanted, reading: _Reading) -> dict[str, _Facts]:
+    sample = cells.select(*roles).head(_SAMPLE_ROWS).collect()
+    # Labels and keys repeat, so judging each spelling once is far quicker than judging each row.
+    repeating = [name for name in roles if sample[name].n_unique() < _SAMPLE_ROWS // 10]
+    spellings = [pl.col(name).unique().implode() for name in repeating]
+    direct = [reading.facts(pl.col(name), roles[name]).alias(name) for name in roles if name not in repeating]
+    too_long = pl.col(SURPLUS).str.strip_chars() != ""
+    overflow = [too_long.any()] if SURPLUS in cells.collect_schema() else []
+    found = cells.select(*spellings, *direct, *overflow).collect(engine="streaming").row(0, named=True)
+    if found.get(SURPLUS):
+        raise ValueError(
+            f"{_first(cells, too_long, SURPLUS)[0]} has more values than the header has names; "
+            "put a value that holds the separator in quotes, and give every column a name"
+        )
+    for name in repeating:
+        values = pl.DataFrame({name: found[name]}, schema={name: pl.String})
+        found[name] = values.select(reading.facts(pl.col(name), roles[name])).item()
+    return {name: _Facts(**found[name]) for name in roles}
+
+
+def _first(cells: pl.LazyFrame, condition: pl.Expr, name: str) -> tuple[str, str]:
+    """Where `condition` first holds, in words, and the text of the column `name` there."""
+    found = cells.filter(condition).select(pl.selectors.by_name(name, FILE, ROW, require_all=False)).head(1)
+    row = found.collect().row(0, named=True)
+    return f"row {row[ROW]} of {row[FILE]}" if ROW in row else "a row", row[name].strip()
+
+
+def _refuse_stray_words(cells: pl.LazyFrame, name: str, role: Role, facts: _Facts, reading: _Reading) -> None:
+    """Refuse a word among numbers, such as `#DIV/0!`, which would turn all of them into labels."""
+    if role in (Role.KEY, Role.IDENTIFIER) or not facts.has_words:
+        return
+    if role is not Role.NUMBER and name in reading.dialect.text:
+        return
+    place, text = _first(cells, reading.is_word(pl.col(name)), name)
+    fix = reading.notation.fix_for(text)
+    if fix is None and (role is Role.NUMBER or (role is Role.OUTCOME and facts.has_numbers)):
+        as_labels = f", or `--text {name}` if the column holds labels" * (role is Role.OUTCOME)
+        fix = (
+            f"which is not a number; correct it, or pass `--missing={text!r}` if it means no value{as_labels}"
+        )
+    if fix is not None:
+        raise ValueError(f"column `{name}` holds {text!r} in {place}, {fix}")
+
+
+def _is_text(name: str, facts: _Facts, dialect: Dialect) -> bool:
+    return name in dialect.text or facts.has_leading_zero or (facts.has_words and not facts.all_boolean)
+
+
+def _convert(name: str, role: Role, facts: _Facts, reading: _Reading, in_words: bool) -> pl.Expr:
+    text = reading.text(pl.col(name))
+    number = reading.notation.parse(text)
+    if role is Role.NUMBER:
+        return number
+    if name in reading.dialect.text or role is Role.IDENTIFIER:
+        return _words(name, role, facts, reading)
+    if facts.all_boolean:
+        return text.str.to_lowercase() == "true"
+    if role is Role.OUTCOME and in_words and facts.all_whole:
+        return _words(name, role, facts, reading)
+    if facts.all_plain_integers and (facts.has_numbers or role is Role.OUTCOME):
+        return text.cast(pl.Int64, strict=False)
+    if role is Role.KEY:
+        is_number = facts.all_plain_floats and facts.has_numbers
+        return text.cast(pl.Float64, strict=False) if is_number else _words(name, role, facts, reading)
+    if _is_text(name, facts, reading.dialect) or not facts.has_numbers:
+        return _words(name, role, facts, reading)
+    return number.cast(pl.Int64) if facts.all_whole else number
+
+
+def _words(name: str, role: Role, facts: _Facts, reading: _Reading) -> pl.Expr:
+    """A column of text. `NA` may be Namibia, so unless the user has said, it is missing only as a label."""
+    said = bool(reading.dialect.missing)
+    if facts.has_marker and not said and role is Role.OUTCOME:
+        warn(f"in column `{name}`, NA and the like count as missing; if they are labels, pass `--missing ''`")
+    text = reading.text(pl.col(name), keep_markers=not said and role is not Role.OUTCOME)
+    # macOS writes an accent as a character of its own; both forms are the same text.
+    return text if facts.all_ascii else text.str.normalize("NFC")

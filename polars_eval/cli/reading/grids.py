@@ -1,0 +1,168 @@
+"""CSV files and spreadsheets: grids of text, in which the table starts at the row that holds its names."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from polars_eval.cli.reading.cells import BLANK, FILE, ROW, SURPLUS
+from polars_eval.cli.reading.names import count_held, locate
+from polars_eval.cli.reading.request import Dialect, Wanted
+from polars_eval.cli.reading.sources import Source, reading
+from polars_eval.cli.terminal import warn
+from polars_eval.core.errors import import_extra, listed, suggestion
+
+_SEPARATORS = ",;\t|"
+_HEAD_ROWS = 100
+_HEAD_CHARACTERS = 1 << 22
+_TOTAL = re.compile(r"(grand )?(totals?|sum)\s*:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Header:
+    """A row that may be the header. `end` counts the lines up to and including it."""
+
+    names: Sequence[str]
+    end: int
+    separator: str = ""
+
+
+def _likeliest(candidates: Sequence[_Header], wanted: Wanted, source: object) -> _Header:
+    """The first row that holds every wanted name, or else the one from which to suggest a name."""
+    if not candidates:
+        raise ValueError(f"{source} has no header row; check the file, and `--skip-rows` if you gave it")
+
+    def merit(header: _Header) -> tuple[int, int, int]:
+        held, width = count_held(header.names, wanted), sum(bool(name.strip()) for name in header.names)
+        return (held, -header.end, width) if held == len(wanted) else (held, width, -header.end)
+
+    return max(candidates, key=merit)
+
+
+def scan_delimited(source: Source, wanted: Wanted, dialect: Dialect) -> pl.LazyFrame:
+    """The wanted cells of a UTF-8 file, as a lazy scan."""
+    with reading(source), source.path.open(encoding="utf-8-sig", newline="") as file:
+        skipped = sum(1 for _ in islice(file, dialect.skip_rows))
+        lines = list(islice(StringIO(file.read(_HEAD_CHARACTERS), newline=""), _HEAD_ROWS))
+    candidates = [row for separator in dialect.separator or _SEPARATORS for row in _split(lines, separator)]
+    header = _likeliest(candidates, wanted, source)
+    hint = " (if the header was not found, see `--separator`, `--skip-rows` and `--encoding`)"
+    positions = locate(header.names, wanted, source, hint * (count_held(header.names, wanted) == 0))
+    # Polars sees a row that is too long only if it reads every column, so one column past the last is read.
+    columns = [*map(str, range(len(header.names))), SURPLUS]
+    body = pl.scan_csv(
+        source.path,
+        glob=False,
+        has_header=False,
+        separator=header.separator,
+        eol_char="\r" if lines[header.end - 1].endswith("\r") else "\n",
+        skip_lines=skipped + header.end,
+        schema=dict.fromkeys(columns, pl.String),
+        missing_columns="insert",
+        extra_columns="ignore",
+    )
+    return _cells(body, positions, skipped + header.end, source, dialect)
+
+
+def _split(lines: Sequence[str], separator: str) -> Iterator[_Header]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    # Under the wrong separator a long line is one field, past the reader's limit.
+    with suppress(csv.Error):
+        for names in reader:
+            yield _Header(names, reader.line_num, separator)
+
+
+def read_workbook(source: Source, wanted: Wanted, dialect: Dialect) -> pl.LazyFrame:
+    """The wanted cells of the sheet that holds them."""
+    fastexcel = import_extra("fastexcel", "excel", "Reading a spreadsheet")
+    try:
+        book = fastexcel.read_excel(source.path.read_bytes())
+        sheet, header = _find_sheet(book, source, wanted, dialect)
+        grid = _sheet_text(book, sheet)
+    except fastexcel.FastExcelError as error:
+        raise ValueError(f"cannot read {source} as a spreadsheet: {str(error).splitlines()[0]}") from None
+    body = grid.lazy().slice(header.end).with_columns(pl.lit(None, pl.String).alias(SURPLUS))
+    return _cells(body, locate(header.names, wanted, source), header.end, source, dialect)
+
+
+def _find_sheet(book: Any, source: Source, wanted: Wanted, dialect: Dialect) -> tuple[str, _Header]:
+    if dialect.sheet is not None and dialect.sheet not in book.sheet_names:
+        raise ValueError(
+            f"{source} has no sheet `{dialect.sheet}`; {suggestion(dialect.sheet, book.sheet_names)}"
+        )
+    headers = {}
+    for sheet in book.sheet_names if dialect.sheet is None else [dialect.sheet]:
+        head = _load(book, sheet, "string", n_rows=dialect.skip_rows + _HEAD_ROWS).to_polars()
+        rows = [_Header([cell or "" for cell in row], end) for end, row in enumerate(head.iter_rows(), 1)]
+        if rows := rows[dialect.skip_rows :]:
+            headers[sheet] = _likeliest(rows, wanted, source)
+    complete = [sheet for sheet, header in headers.items() if count_held(header.names, wanted) == len(wanted)]
+    if len(complete) > 1:
+        raise ValueError(
+            f"the sheets {listed(complete)} of {source} hold these columns; pick one with `--sheet`"
+        )
+    best = _likeliest(list(headers.values()), wanted, source)
+    return next((sheet, header) for sheet, header in headers.items() if header is best)
+
+
+def _load(book: Any, sheet: str, dtype: str, n_rows: int | None = None) -> Any:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=n_rows, dtypes=dtype)
+
+
+def _sheet_text(book: Any, sheet: str) -> pl.DataFrame:
+    """Every cell as text. The reader's own text rounds numbers to nine decimals and drops error cells."""
+    batch, failures = _load(book, sheet, "string").to_arrow_with_errors()
+    numbers = _load(book, sheet, "float").to_polars()
+    columns = [
+        number.cast(pl.String).zip_with(
+            (text.cast(pl.Float64, strict=False) != number).fill_null(False), text
+        )
+        for text, number in zip(pl.DataFrame(batch), numbers, strict=True)
+    ]
+    broken: dict[int, list[int]] = {}
+    for failure in failures.errors if failures else ():
+        if "Error(NA)" not in failure.detail:
+            row, column = failure.offset_position
+            broken.setdefault(column, []).append(row)
+    for column, rows in broken.items():
+        columns[column] = columns[column].scatter(sorted(rows), "#ERROR!")
+    return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+
+
+def _cells(
+    body: pl.LazyFrame, positions: dict[str, int], rows_above: int, source: Source, dialect: Dialect
+) -> pl.LazyFrame:
+    """The wanted columns of a grid's body, with where each row came from and without its footer."""
+    blank = pl.all_horizontal(pl.exclude(ROW).str.strip_chars().fill_null("") == "")
+    rows = body.with_row_index(ROW, rows_above + 1).with_columns(blank.alias(BLANK))
+    with reading(source):
+        if dialect.skip_footer is None:
+            _mind_footer(_last_rows(rows, 1), positions, source)
+        elif dialect.skip_footer:
+            rows = rows.filter(pl.col(ROW) < (_last_rows(rows, dialect.skip_footer)[ROW].min() or 0))
+    named = (pl.col(str(position)).alias(name) for name, position in positions.items())
+    return rows.select(*named, pl.lit(source.name).alias(FILE), ROW, BLANK, SURPLUS)
+
+
+def _last_rows(rows: pl.LazyFrame, count: int) -> pl.DataFrame:
+    """The last rows that are not blank. Filtering first would parse the whole file, so that comes second."""
+    # `tail` straight on a scan forgets `missing_columns`, so the rows are counted.
+    start = max(0, rows.select(pl.len()).collect().item() - count - _HEAD_ROWS)
+    last = rows.slice(start).collect().remove(BLANK).tail(count)
+    return last if last.height == count else rows.remove(BLANK).tail(count).collect()
+
+
+def _mind_footer(last: pl.DataFrame, positions: dict[str, int], source: Source) -> None:
+    for row, *cells in last.drop(BLANK, SURPLUS).iter_rows():
+        texts = [(cell or "").strip() for cell in cells]
+        fix = "leave it out with `--skip-footer 1`, or keep it with `--skip-footer 0`"
+        if total := next(filter(_TOTAL.fullmatch, texts), None):
+            raise ValueError(f"row {row} of {source}, the last, says {total!r} like a row of totals; {fix}")
+        if not any(texts[position] for position in positions.values()) and not any(texts[1:]):
+            warn(f"row {row} of {source}, the last, holds only {texts[0]!r} and counts as missing; {fix}")

@@ -1,0 +1,56 @@
+"""Numbers as people write them. A mark is read as decimal only where it cannot be one between thousands."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+_SPACES = " \u00a0\u202f'\u2019"
+
+
+@dataclass(frozen=True)
+class Notation:
+    """The decimal mark. Marks between thousands are read only once the user has `confirmed` it."""
+
+    comma: bool
+    confirmed: bool
+
+    def parse(self, text: pl.Expr) -> pl.Expr:
+        """The number that `text` spells, or null."""
+        decimal, grouping = (",", ".") if self.comma else (".", ",")
+        if self.confirmed:
+            marks = f"[{grouping}{_SPACES}]"
+            grouped = text.str.contains(rf"^[+-]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{decimal}]\d*)?$")
+            text = pl.when(grouped).then(text.str.replace_all(marks, "")).otherwise(text)
+        if self.comma:
+            text = pl.when(~text.str.contains(".", literal=True)).then(
+                text.str.replace(",", ".", literal=True)
+            )
+        return text.cast(pl.Float64, strict=False)
+
+    def fix_for(self, text: str) -> str | None:
+        """What to tell the user if `text`, which `parse` refused, is a number in another notation."""
+        as_point, as_comma = pl.select(
+            Notation(comma, confirmed=True).parse(pl.lit(text)).alias(str(comma)) for comma in (False, True)
+        ).row(0)
+        readings = [
+            f"`{flag}` if it is {value:.15g}"
+            for flag, value, comma in [
+                ("--decimal-comma", as_comma, True),
+                ("--decimal-point", as_point, False),
+            ]
+            if value is not None and (comma or not self.comma)
+        ]
+        if readings and not self.confirmed:
+            return f"whose marks can be read in more than one way; pass {', or '.join(readings)}"
+        if as_point is None and as_comma is None:
+            return None
+        mark = "comma" if self.comma else "point"
+        cause = f"`--decimal-{mark}` is given" if self.confirmed else "other numbers have a decimal comma"
+        return f"but {cause}; write every number with the same decimal mark"
+
+
+def shows_decimal_comma(text: pl.Expr) -> pl.Expr:
+    """Whether `text` is a number whose comma must be decimal: 0,5 or 12,34, but not 1,234."""
+    return text.str.contains(r"^[+-]?\d*,\d+([eE][+-]?\d+)?$") & ~text.str.contains(
+        r"^[+-]?[1-9]\d{0,2},\d{3}$"
+    )

@@ -1,0 +1,141 @@
+"""From the command's file arguments to local files of one format."""
+
+import glob
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from io import TextIOWrapper
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, Any
+
+import polars as pl
+
+_FORMAT_OF_SUFFIX = {
+    suffix: name
+    for name, suffixes in {
+        "Parquet": ".parquet .pq",
+        "Arrow": ".arrow .arrows .feather .ipc",
+        "Excel": ".xlsx .xlsm .xlsb .xls .ods",
+        "JSON": ".ndjson .jsonl .json",
+        "CSV": ".csv .tsv .tab",
+    }.items()
+    for suffix in suffixes.split()
+}
+_FORMAT_OF_START = {
+    rb"PAR1": "Parquet",
+    rb"ARROW1|\xff{4}": "Arrow",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "Excel",
+    rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{": "JSON",
+}
+_COMPRESSED = (".gz", ".bz2", ".zst")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file on disk, and what messages call it."""
+
+    path: Path
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def starts_with(self, pattern: bytes) -> bool:
+        with self.path.open("rb") as file:
+            return re.match(pattern, file.read(256)) is not None
+
+    @property
+    def format(self) -> str:
+        """By the file's ending, or else by its first bytes, as for standard input."""
+        by_start = (name for start, name in _FORMAT_OF_START.items() if self.starts_with(start))
+        return _FORMAT_OF_SUFFIX.get(_suffix(self.path)) or next(by_start, "CSV")
+
+
+def find_sources(arguments: Sequence[str], scratch: Path) -> list[Source]:
+    """The files that the arguments name, each once. Pipes are copied to `scratch`, to be read twice."""
+    found = [source for argument in arguments for source in _expand(argument, scratch)]
+    sources = list({source.path.resolve(): source for source in found}.values())
+    for source in sources:
+        if source.path.stat().st_size == 0:
+            raise ValueError(f"{source} is empty; check the step that wrote it")
+        if source.format != sources[0].format:
+            raise ValueError(
+                f"{sources[0]} is {sources[0].format} but {source} is {source.format}; "
+                "name files of one format, as in 'predictions/*.parquet'"
+            )
+    return sources
+
+
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+
+
+def _expand(argument: str, scratch: Path) -> list[Source]:
+    if argument == "-":
+        return [Source(_copy(sys.stdin.buffer, scratch), "standard input")]
+    path = Path(argument)
+    if path.is_file():
+        return [Source(path, f"`{argument}`")]
+    if path.is_dir():
+        return [Source(file, f"`{file}`") for file in _tables_in(path)]
+    if path.exists():
+        with path.open("rb") as pipe:
+            return [Source(_copy(pipe, scratch), f"`{argument}`")]
+    if matches := sorted(glob.glob(argument, recursive=True)):  # noqa: PTH207 (Path.glob needs a root)
+        return [source for match in matches if Path(match).exists() for source in _expand(match, scratch)]
+    fix = "download it first, or pipe it in as `-`" if "://" in argument else "check the path"
+    raise FileNotFoundError(f"there is no file `{argument}`; {fix}")
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    # Spark and its kin keep unfinished work and logs under names that start with `_` or a dot.
+    files = sorted(
+        file
+        for file in folder.rglob("*")
+        if _suffix(file) in _FORMAT_OF_SUFFIX
+        and file.is_file()
+        and not any(part[0] in "._" and "=" not in part for part in file.relative_to(folder).parts)
+    )
+    if not files:
+        raise FileNotFoundError(f"the folder `{folder}` holds no Parquet, CSV, JSON, Arrow or Excel file")
+    return files
+
+
+def _copy(stream: IO[Any], scratch: Path, **text_mode: Any) -> Path:
+    with NamedTemporaryFile(dir=scratch, delete=False, **text_mode) as copy:
+        shutil.copyfileobj(stream, copy)
+    return Path(copy.name)
+
+
+def as_utf8(source: Source, encoding: str | None, scratch: Path) -> Source:
+    """`source`, or a plain UTF-8 copy for Polars to scan if it is compressed or in another encoding."""
+    if encoding is None and source.path.suffix not in _COMPRESSED:
+        return source
+    import pyarrow as pa
+
+    with reading(source), TextIOWrapper(pa.input_stream(source.path), encoding or "utf-8-sig") as text:
+        return replace(source, path=_copy(text, scratch, mode="w", encoding="utf-8", newline=""))
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Put a decoder's or a parser's complaint in the user's terms."""
+    try:
+        yield
+    except (UnicodeError, OSError, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, UnicodeError) or "invalid utf" in cause.lower():
+            raise ValueError(
+                f"{name} is not {getattr(error, 'encoding', 'utf-8')} text; name its encoding, as in "
+                "`--encoding cp1252` (Excel's CSV on Windows) or `--encoding utf-16` (its Unicode text)"
+            ) from None
+        if "CSV malformed" in cause or "as dtype `str`" in cause or "not properly escaped" in str(error):
+            raise ValueError(
+                f'{name} has a quotation mark out of place; put a value that holds a " in quotes, with the '
+                "mark doubled, and leave no space between the quotes and the separator"
+            ) from None
+        raise ValueError(f"cannot read {name}: {cause}") from None

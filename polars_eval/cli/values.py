@@ -1,0 +1,107 @@
+"""The values of flags, from text. Each function here is a click callback."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
+from typing import Any
+
+import click
+
+import polars_eval as pe
+
+
+def _number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if math.isnan(value):
+        raise click.BadParameter(f"{text!r} is not a number; write it like 0.85")
+    return value
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+    if not (names and all(names)):
+        raise click.BadParameter(f"{text!r} lacks a name; write names with commas between them")
+    return names
+
+
+def _pairs(texts: Iterable[str], example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not name:
+            raise click.BadParameter(f"{text!r} lacks a name or its `=`; write it like {example}")
+        if name in pairs:
+            raise click.BadParameter(f"{name!r} is given twice; give it once")
+        pairs[name] = value
+    return pairs
+
+
+def name_lists(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[list[str]]:
+    """`--by a --by a,b` as [[a], [a, b]]. A name that holds a comma goes in double quotes."""
+    return [_names(text) for text in texts]
+
+
+def names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(name for text in texts for name in _names(text)))
+
+
+def named_numbers(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    return {name: _number(value) for name, value in _pairs(texts, "recall=0.9").items()}
+
+
+def thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """One number for every model, or MODEL=X for each."""
+    if len(texts) == 1 and "=" not in texts[0]:
+        return _number(texts[0])
+    example = "`--threshold 0.5` once, or `--threshold old=0.5 --threshold new=0.4`"
+    return {model: _number(value) for model, value in _pairs(texts, example).items()} or None
+
+
+def metrics(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
+    """Names, perhaps several with commas between them, or one NAME:OPTION=VALUE,..."""
+    chosen: list[Any] = []
+    for text in texts:
+        name, colon, rest = text.partition(":")
+        options = _pairs(_names(rest), "fbeta:beta=2") if colon else {}
+        chosen += [pe.metric(name, **{k: _literal(v) for k, v in options.items()})] if colon else _names(text)
+    return chosen
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def separator(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    text = "\t" if text in (r"\t", "tab") else text
+    if text is not None and (len(text.encode()) != 1 or text in '"\r\n'):
+        raise click.BadParameter(f"{text!r} cannot separate values; give one character such as ';', or `tab`")
+    return text
+
+
+def encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    try:
+        TextIOWrapper(BytesIO(), name or "utf-8")
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding; try cp1252, latin-1 or utf-16") from None
+    return name
+
+
+def destination(_: click.Context, __: click.Parameter, text: str | None) -> Path | None:
+    """A path to write, checked before the work rather than after it."""
+    if text is None:
+        return None
+    path = Path(text)
+    if text == "-" or (path.exists() and not path.is_file()):
+        raise click.BadParameter(f"{text!r} is not a plain file; name one")
+    if not path.resolve().parent.is_dir():
+        raise click.BadParameter(f"the folder of {text!r} does not exist; create it first")
+    return path
