@@ -1,0 +1,120 @@
+"""Which class a detector takes for which."""
+
+from typing import NotRequired, Unpack, overload
+
+import numpy as np
+import polars as pl
+
+from polars_eval.core import limits
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.errors import DataError
+from polars_eval.core.frames import EagerTable, Frame, result_like
+from polars_eval.core.slices import By
+from polars_eval.detection.arguments import AREA, CROWD, ColumnNames, Table, resolve_arguments
+from polars_eval.detection.loading import load_scene
+from polars_eval.detection.outcomes import IGNORED, OutcomeOptions, outcomes
+from polars_eval.detection.protocols import ProtocolName, for_outcomes
+from polars_eval.detection.scene import Boxes, Slicing
+from polars_eval.metrics.boxes import BoxFormat, IntoBox
+
+_COLUMNS = pl.Schema({"true": pl.String, "predicted": pl.String, "count": pl.Int64})
+
+
+class _Options(OutcomeOptions):
+    background: NotRequired[str]
+    sparse: NotRequired[bool]
+
+
+@overload
+def confusion_matrix(
+    truths: pl.LazyFrame, detections: Table, **options: Unpack[_Options]
+) -> pl.LazyFrame: ...
+@overload
+def confusion_matrix(
+    truths: Table, detections: pl.LazyFrame, **options: Unpack[_Options]
+) -> pl.LazyFrame: ...
+@overload
+def confusion_matrix(
+    truths: EagerTable, detections: EagerTable, **options: Unpack[_Options]
+) -> pl.DataFrame: ...
+def confusion_matrix(
+    truths: Table,
+    detections: Table,
+    *,
+    box_format: BoxFormat,
+    iou_threshold: float = 0.5,
+    by: By = None,
+    images: Table | None = None,
+    background: str = "background",
+    sparse: bool = False,
+    max_detections: int | None = None,
+    protocol: ProtocolName = "coco",
+    image: IntoColumn = "image_id",
+    label: IntoColumn = "category_id",
+    box: IntoBox = "bbox",
+    score: IntoColumn = "score",
+    crowd: IntoColumn | None = CROWD,
+    area: IntoColumn | None = AREA,
+) -> Frame:
+    """Counts of true and predicted class, with boxes matched whatever their class. See `match`.
+
+    The columns are the keys, then `true predicted count`. Classes become strings, and `background` comes
+    last: it is what a missed truth was taken for, and what an unmatched detection really was. Every
+    detection counts, so filter out those below your confidence cut first. `sparse` leaves out empty cells.
+
+    >>> truths = pl.DataFrame({"image_id": [1, 2], "category_id": "cat", "bbox": [[0, 0, 4, 4]] * 2})
+    >>> detections = truths.head(1).with_columns(category_id=pl.lit("dog"), score=0.9)
+    >>> pe.detection.confusion_matrix(truths, detections, box_format="xywh", sparse=True).rows()
+    [('cat', 'dog', 1), ('cat', 'background', 1)]
+    """
+    if not isinstance(background, str):
+        raise TypeError(f"`background` is {background!r}; pass a string that is not the name of a class")
+    rules = for_outcomes(protocol, iou_threshold, max_detections)
+    columns = ColumnNames(image, label, box, score, crowd, area)
+    arguments = resolve_arguments(truths, detections, images, columns, box_format, by, _COLUMNS)
+
+    def compute() -> pl.DataFrame:
+        scene = load_scene(arguments)
+        names = scene.classes.cast(pl.String)
+        if background in names:
+            raise DataError(
+                f"{arguments.truths.columns['label']} holds the class {background!r}, which here stands for "
+                "no box; pass another name as `background=`"
+            )
+        names = pl.concat([names, pl.Series([background])])
+        cells = sum(slicing.count for slicing in scene.slicings) * len(names) ** 2
+        if not sparse:
+            what = (
+                f"{len(scene.classes):,} classes make a confusion matrix of {cells:,} cells over all slices"
+            )
+            limits.CELLS.refuse_past(cells, what, "pass `sparse=True`, use fewer slices")
+
+        def class_of(side: str, boxes: Boxes) -> pl.Expr:
+            return pl.lit(pl.Series(boxes.label)).gather(pl.col(side)).fill_null(len(scene.classes))
+
+        rows = (
+            outcomes(scene, rules, across_classes=True)
+            .filter(pl.col("outcome") != IGNORED)
+            .select(
+                "image",
+                true=class_of("truth", scene.truths),
+                predicted=class_of("detection", scene.detections),
+            )
+        )
+        return arguments.slicings.stack(_table(rows, names, slicing, sparse) for slicing in scene.slicings)
+
+    return result_like(arguments.template, compute, {**arguments.slicings.schema, **_COLUMNS})
+
+
+def _table(rows: pl.DataFrame, names: pl.Series, slicing: Slicing, sparse: bool) -> pl.DataFrame:
+    image, true, predicted = (column.to_numpy() for column in rows)
+    shape = (max(slicing.count, 1), len(names), len(names))
+    cell = np.ravel_multi_index((slicing.of_image[image], true, predicted), shape)
+    if sparse:
+        cells, count = np.unique(cell, return_counts=True)
+    else:
+        count = np.bincount(cell, minlength=slicing.count * len(names) ** 2)
+        cells = np.arange(len(count))
+    slices, true, predicted = np.unravel_index(cells, shape)
+    table = pl.DataFrame({"true": names.gather(true), "predicted": names.gather(predicted), "count": count})
+    return slicing.keyed(slices, table)

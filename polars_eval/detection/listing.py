@@ -1,0 +1,104 @@
+"""One row for each detection and each missed truth, to filter, join and draw."""
+
+from typing import Unpack, overload
+
+import polars as pl
+
+from polars_eval.core.columns import IntoColumn, name_of
+from polars_eval.core.frames import EagerTable, Frame, Schema, result_like
+from polars_eval.core.slices import By
+from polars_eval.detection.arguments import AREA, CROWD, ColumnNames, Table, resolve_arguments
+from polars_eval.detection.loading import load_scene
+from polars_eval.detection.outcomes import OutcomeOptions, outcomes
+from polars_eval.detection.protocols import ProtocolName, for_outcomes
+from polars_eval.detection.runs import stable_order
+from polars_eval.detection.scene import Boxes, Scene
+from polars_eval.metrics.boxes import FIELDS, BoxFormat, IntoBox
+
+_CORNERS = pl.Struct(dict.fromkeys(FIELDS["xyxy"], pl.Float64))
+_COLUMNS: Schema = {
+    "outcome": pl.String,
+    "score": pl.Float64,
+    "iou": pl.Float64,
+    "detection_row": pl.Int64,
+    "truth_row": pl.Int64,
+    "detection_box": _CORNERS,
+    "truth_box": _CORNERS,
+}
+
+
+@overload
+def match(truths: pl.LazyFrame, detections: Table, **options: Unpack[OutcomeOptions]) -> pl.LazyFrame: ...
+@overload
+def match(truths: Table, detections: pl.LazyFrame, **options: Unpack[OutcomeOptions]) -> pl.LazyFrame: ...
+@overload
+def match(truths: EagerTable, detections: EagerTable, **options: Unpack[OutcomeOptions]) -> pl.DataFrame: ...
+def match(
+    truths: Table,
+    detections: Table,
+    *,
+    box_format: BoxFormat,
+    iou_threshold: float = 0.5,
+    by: By = None,
+    images: Table | None = None,
+    max_detections: int | None = None,
+    protocol: ProtocolName = "coco",
+    image: IntoColumn = "image_id",
+    label: IntoColumn = "category_id",
+    box: IntoBox = "bbox",
+    score: IntoColumn = "score",
+    crowd: IntoColumn | None = CROWD,
+    area: IntoColumn | None = AREA,
+) -> Frame:
+    """One row for each detection and each missed truth. The arguments are those of `evaluate`.
+
+    The columns are the keys, the image's id under its own name, then `class outcome score iou detection_row
+    truth_row detection_box truth_box`. `outcome` is `"tp"`, `"fp"`, `"fn"`, or `"ignored"` for a detection
+    in a crowd or past `max_detections`, which is no limit unless given. Rows count from 0 in the frames as
+    given, and boxes are Structs of `x1 y1 x2 y2`.
+
+    >>> truths = pl.DataFrame({"image_id": 1, "category_id": ["cat", "dog"], "bbox": [[0, 0, 4, 4]] * 2})
+    >>> detections = pl.DataFrame({"image_id": 1, "category_id": "cat", "bbox": [[0, 0, 4, 3]], "score": 0.9})
+    >>> pe.detection.match(truths, detections, box_format="xywh").select("class", "outcome", "iou").rows()
+    [('cat', 'tp', 0.75), ('dog', 'fn', None)]
+    """
+    rules = for_outcomes(protocol, iou_threshold, max_detections)
+    columns, reserved = ColumnNames(image, label, box, score, crowd, area), ["class", *_COLUMNS]
+    id_name = name_of(image)
+    if id_name in reserved:
+        raise ValueError(f"`image` is the column `{id_name}`, as is a column of the result; rename it")
+    arguments = resolve_arguments(truths, detections, images, columns, box_format, by, [id_name, *reserved])
+
+    def compute() -> pl.DataFrame:
+        scene = load_scene(arguments)
+        rows = outcomes(scene, rules).sort(
+            "image", "label", "score", descending=[False, False, True], nulls_last=True, maintain_order=True
+        )
+        table, parts = _described(rows, scene, id_name), []
+        for slicing in scene.slicings:
+            slices = slicing.of_image[rows["image"].to_numpy()]
+            order = stable_order(slices)
+            parts.append(slicing.keyed(slices[order], table[order]))
+        return arguments.slicings.stack(parts)
+
+    ids = {id_name: arguments.image_dtype, "class": arguments.class_dtype}
+    return result_like(arguments.template, compute, {**arguments.slicings.schema, **ids, **_COLUMNS})
+
+
+def _described(rows: pl.DataFrame, scene: Scene, id_name: str) -> pl.DataFrame:
+    """The user's ids, classes, rows and boxes in place of the scene's numbers."""
+
+    def side(name: str, boxes: Boxes) -> list[pl.Series]:
+        corners = pl.DataFrame({field: getattr(boxes, field) for field in FIELDS["xyxy"]})
+        columns = [pl.Series(f"{name}_row", boxes.row), corners.to_struct(f"{name}_box")]
+        return [column.gather(rows[name]) for column in columns]
+
+    return pl.DataFrame(
+        [
+            scene.image_ids.gather(rows["image"]).alias(id_name),
+            scene.classes.gather(rows["label"]).alias("class"),
+            *rows.select("outcome", "score", "iou"),
+            *side("detection", scene.detections),
+            *side("truth", scene.truths),
+        ]
+    )

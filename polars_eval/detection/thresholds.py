@@ -1,0 +1,99 @@
+"""Precision and recall of a detector at every confidence cut."""
+
+import math
+from typing import NotRequired, Unpack, overload
+
+import numpy as np
+import polars as pl
+
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.frames import EagerTable, Frame, result_like
+from polars_eval.core.slices import By
+from polars_eval.detection.arguments import AREA, CROWD, ColumnNames, Table, resolve_arguments
+from polars_eval.detection.loading import load_scene
+from polars_eval.detection.outcomes import FN, FP, TP, OutcomeOptions, outcomes
+from polars_eval.detection.protocols import ProtocolName, for_outcomes
+from polars_eval.detection.scene import Scene, Slicing
+from polars_eval.metrics.boxes import BoxFormat, IntoBox
+from polars_eval.metrics.confusion import Counts
+from polars_eval.metrics.predictive_values import PRECISION
+from polars_eval.metrics.rates import RECALL
+
+_COLUMNS = pl.Schema(
+    {"threshold": pl.Float64}
+    | dict.fromkeys([TP, FP, FN], pl.Int64)
+    | dict.fromkeys(["precision", "recall"], pl.Float64)
+)
+
+
+class _Options(OutcomeOptions):
+    per_class: NotRequired[bool]
+
+
+@overload
+def pr_table(truths: pl.LazyFrame, detections: Table, **options: Unpack[_Options]) -> pl.LazyFrame: ...
+@overload
+def pr_table(truths: Table, detections: pl.LazyFrame, **options: Unpack[_Options]) -> pl.LazyFrame: ...
+@overload
+def pr_table(truths: EagerTable, detections: EagerTable, **options: Unpack[_Options]) -> pl.DataFrame: ...
+def pr_table(
+    truths: Table,
+    detections: Table,
+    *,
+    box_format: BoxFormat,
+    iou_threshold: float = 0.5,
+    by: By = None,
+    images: Table | None = None,
+    per_class: bool = False,
+    max_detections: int | None = None,
+    protocol: ProtocolName = "coco",
+    image: IntoColumn = "image_id",
+    label: IntoColumn = "category_id",
+    box: IntoBox = "bbox",
+    score: IntoColumn = "score",
+    crowd: IntoColumn | None = CROWD,
+    area: IntoColumn | None = AREA,
+) -> Frame:
+    """The counts at every confidence cut, for `choose_threshold`. The arguments are those of `match`.
+
+    The columns are the keys, then `threshold tp fp fn precision recall`: a first row at infinity, then one
+    for each distinct score, falling. Classes are pooled unless `per_class` adds the key `class`.
+
+    >>> truths = pl.DataFrame({"image_id": 1, "category_id": "cat", "bbox": [[0, 0, 4, 4]]})
+    >>> detections = pl.concat([truths, truths]).with_columns(score=pl.Series([0.9, 0.4]))
+    >>> pe.detection.pr_table(truths, detections, box_format="xywh").rows()
+    [(inf, 0, 0, 1, None, 0.0), (0.9, 1, 0, 0, 1.0, 1.0), (0.4, 1, 1, 0, 0.5, 1.0)]
+    """
+    rules = for_outcomes(protocol, iou_threshold, max_detections)
+    columns = ColumnNames(image, label, box, score, crowd, area)
+    reserved = [*_COLUMNS, *(["class"] if per_class else [])]
+    arguments = resolve_arguments(truths, detections, images, columns, box_format, by, reserved)
+
+    def compute() -> pl.DataFrame:
+        scene = load_scene(arguments)
+        rows = outcomes(scene, rules)
+        return arguments.slicings.stack(_table(rows, scene, slicing, per_class) for slicing in scene.slicings)
+
+    classes = {"class": arguments.class_dtype} if per_class else {}
+    return result_like(arguments.template, compute, {**arguments.slicings.schema, **classes, **_COLUMNS})
+
+
+def _table(rows: pl.DataFrame, scene: Scene, slicing: Slicing, per_class: bool) -> pl.DataFrame:
+    keys, outcome = ["slice", "label"] if per_class else ["slice"], pl.col("outcome")
+    rows = rows.with_columns(slice=slicing.of_image[rows["image"].to_numpy()])
+    groups = rows.select(keys).unique() if per_class else pl.DataFrame({"slice": np.arange(slicing.count)})
+    counts = Counts.from_columns()._replace(tn=pl.lit(None, pl.Float64))
+
+    def running(cell: str) -> pl.Expr:
+        return pl.col(cell).cum_sum().over(keys)
+
+    table = (
+        pl.concat([groups, rows.filter(outcome.is_in([TP, FP, FN]))], how="diagonal")
+        .group_by(*keys, threshold=pl.col("score").fill_null(math.inf))
+        .agg((outcome == cell).sum().cast(pl.Int64).alias(cell) for cell in (TP, FP, FN))
+        .sort(*keys, "threshold", descending=[*(False for _ in keys), True])
+        .with_columns(running(TP), running(FP), fn=(pl.col(TP) + pl.col(FN)).sum().over(keys) - running(TP))
+        .with_columns(precision=PRECISION.formula(counts), recall=RECALL.formula(counts))
+    )
+    classes = [scene.classes.gather(table["label"]).alias("class")] if per_class else []
+    return slicing.keyed(table["slice"], table.select(*_COLUMNS).with_columns(classes))
