@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import tempfile
+import warnings
 from pathlib import Path
 
 import faster_coco_eval
@@ -167,6 +168,7 @@ def overlaps():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "hotcoco: max_dets differ")
     dense()
     ordinary()
     overlaps()

@@ -6,7 +6,7 @@ from typing import NamedTuple, NotRequired, TypeAlias, TypedDict
 
 import polars as pl
 
-from polars_eval.core.columns import Column, IntoColumn, name_of, resolve_column
+from polars_eval.core.columns import Column, IntoColumn, name_of, require_column, resolve_column
 from polars_eval.core.errors import require_choice
 from polars_eval.core.frames import EagerTable, as_lazy
 from polars_eval.core.guards import require_numbers
@@ -18,6 +18,7 @@ from polars_eval.metrics.boxes import FIELDS, BoxFormat, IntoBox, box_column, bo
 Table: TypeAlias = pl.LazyFrame | EagerTable
 
 CROWD, AREA = "iscrowd", "area"
+_OPTIONAL = {"crowd": CROWD, "area": AREA}
 
 
 class SharedOptions(TypedDict):
@@ -107,13 +108,14 @@ def _source(argument: str, table: Table, given: Mapping[str, IntoColumn | None])
     schema = frame.collect_schema()
 
     def resolve(name: str, value: IntoColumn | None) -> Column:
-        optional = name in ("crowd", "area") and (
-            value is None or (isinstance(value, str) and value in (CROWD, AREA) and value not in schema)
-        )
+        is_default = isinstance(value, str) and value == _OPTIONAL.get(name)
+        absent = name in _OPTIONAL and (value is None or (is_default and value not in schema))
         # A frame made from an empty list has no columns, and stands for no boxes.
-        if optional or not schema:
+        if absent or not schema:
             return Column(pl.lit(None), pl.Null(), name if value is None else name_of(value))
         try:
+            for root in value.meta.root_names() if isinstance(value, pl.Expr) else []:
+                require_column(root, name, schema)
             return resolve_column(value, name, schema)
         except ValueError as error:
             raise ValueError(f"in `{argument}`, {error}") from None

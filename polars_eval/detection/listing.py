@@ -67,7 +67,10 @@ def match(
     id_name = name_of(image)
     if id_name in reserved:
         raise ValueError(f"`image` is the column `{id_name}`, as is a column of the result; rename it")
-    arguments = resolve_arguments(truths, detections, images, columns, box_format, by, [id_name, *reserved])
+    arguments = resolve_arguments(truths, detections, images, columns, box_format, by, reserved)
+    key = arguments.slicings.keys.get(id_name)
+    if key is not None and (arguments.slicings.labelled or not key.expr.meta.is_column()):
+        raise ValueError(f"the key `{id_name}` in `by` is named like a column of the result; rename it")
 
     def compute() -> pl.DataFrame:
         scene = load_scene(arguments)
@@ -78,7 +81,7 @@ def match(
         for slicing in scene.slicings:
             slices = slicing.of_image[rows["image"].to_numpy()]
             order = stable_order(slices)
-            parts.append(slicing.keyed(slices[order], table[order]))
+            parts.append(slicing.keyed(slices[order], table[order].drop(slicing.keys.columns, strict=False)))
         return arguments.slicings.stack(parts)
 
     ids = {id_name: arguments.image_dtype, "class": arguments.class_dtype}

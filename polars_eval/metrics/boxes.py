@@ -1,7 +1,7 @@
 """Overlap, area and format of boxes, one value a row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -19,12 +19,16 @@ _LONG_FIELDS = {
     "xywh": ("x", "y", "width", "height"),
     "cxcywh": ("cx", "cy", "width", "height"),
 }
+_SHARED = pl.field("shared")
 _LAYOUTS = "pass a Struct, List or Array column of four numbers, or a list of four columns"
 
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """The edges and sizes of a box. Those that its format states are kept as they were given."""
+    """The edges and sizes of a box. Those that its format states are kept as they were given.
+
+    `area` is taken from the edges, as an intersection is, so that a box overlaps itself by exactly 1.
+    """
 
     x1: pl.Expr
     y1: pl.Expr
@@ -32,15 +36,21 @@ class Box:
     y2: pl.Expr
     w: pl.Expr
     h: pl.Expr
+    area: pl.Expr
+    is_upright: pl.Expr
 
     @classmethod
     def of(cls, numbers: Sequence[pl.Expr], box_format: BoxFormat) -> "Box":
-        x, y, third, fourth = numbers
+        x1, y1, third, fourth = numbers
         if box_format == "xyxy":
-            return cls(x, y, third, fourth, third - x, fourth - y)
-        if box_format == "cxcywh":
-            x, y = x - third * 0.5, y - fourth * 0.5
-        return cls(x, y, x + third, y + fourth, third, fourth)
+            x2, y2, w, h = third, fourth, third - x1, fourth - y1
+            is_upright = (x2 >= x1) & (y2 >= y1)
+        else:
+            w, h = third, fourth
+            if box_format == "cxcywh":
+                x1, y1 = x1 - w * 0.5, y1 - h * 0.5
+            x2, y2, is_upright = x1 + w, y1 + h, (w >= 0) & (h >= 0)
+        return cls(x1, y1, x2, y2, w, h, (x2 - x1) * (y2 - y1), is_upright)
 
     @property
     def cx(self) -> pl.Expr:
@@ -51,14 +61,9 @@ class Box:
         return self.y1 + self.h * 0.5
 
     @property
-    def area(self) -> pl.Expr:
-        """Taken from the edges, as an intersection is, so that a box overlaps itself by exactly 1."""
-        return (self.x2 - self.x1) * (self.y2 - self.y1)
-
-    @property
     def is_valid(self) -> pl.Expr:
-        """Whether the numbers are finite and the sizes not negative; null where a number is missing."""
-        return (self.w >= 0) & (self.h >= 0) & self.area.is_finite()
+        """Whether the numbers are finite and the sizes not negative; never true where a number is missing."""
+        return self.is_upright & self.area.is_finite()
 
 
 def box_column(box: IntoBox, argument: str) -> IntoColumn:
@@ -115,11 +120,14 @@ def passes(bad: pl.Expr, message: str, *values: pl.Expr) -> pl.Expr:
 
 
 def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments: IntoBox) -> pl.Expr:
-    """`formula` of one `Box` for each argument: checked, and null where a number is missing."""
+    """`formula` of one `Box` for each argument: checked, and null where a number is missing.
+
+    Eager queries compute a repeated term again, so each term that is read twice becomes a Struct's field.
+    """
     require_choice("box_format", box_format, FIELDS)
 
     def build(*columns: Column) -> pl.Expr:
-        numbers, boxes, usable = [], [], []
+        numbers, terms, boxes, usable = [], [], [], []
         for side, column in enumerate(columns):
             given = box_numbers(column, box_format)
             if isinstance(column.dtype, pl.List):
@@ -131,11 +139,14 @@ def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments
             box, valid = Box.of(fields, box_format), pl.field(f"valid{side}")
             message = invalid_box(column, "the row with [{}, {}, {}, {}]", box_format)
             shown = [field.cast(pl.String).fill_null("null") for field in fields]
-            boxes.append(box)
+            terms.append(box.area.alias(f"area{side}"))
+            boxes.append(replace(box, area=pl.field(f"area{side}")))
             usable.append(passes(~valid, message, *shown) & valid)
-        # Fields are taken out of their List or Array once, however often the formula reads them.
+        if len(boxes) == 2:
+            terms.append(_intersection(*boxes).alias("shared"))
         return (
             pl.struct(numbers)
+            .struct.with_fields(terms)
             .struct.with_fields(box.is_valid.alias(f"valid{side}") for side, box in enumerate(boxes))
             .struct.with_fields(result=pl.when(usable).then(formula(*boxes)))
             .struct.field("result")
@@ -151,7 +162,7 @@ def _intersection(a: Box, b: Box) -> pl.Expr:
 
 
 def _union(a: Box, b: Box) -> pl.Expr:
-    return a.area + b.area - _intersection(a, b)
+    return a.area + b.area - _SHARED
 
 
 def _hull(a: Box, b: Box) -> Box:
@@ -160,7 +171,7 @@ def _hull(a: Box, b: Box) -> Box:
 
 
 def _iou(a: Box, b: Box) -> pl.Expr:
-    return ratio(_intersection(a, b), _union(a, b))
+    return ratio(_SHARED, _union(a, b))
 
 
 def _giou(a: Box, b: Box) -> pl.Expr:
@@ -174,7 +185,7 @@ def _diou(a: Box, b: Box) -> pl.Expr:
 
 
 def _ioa(a: Box, b: Box) -> pl.Expr:
-    return ratio(_intersection(a, b), b.area)
+    return ratio(_SHARED, b.area)
 
 
 _OVERLAPS = {"iou": _iou, "giou": _giou, "diou": _diou, "ioa": _ioa}

@@ -1,0 +1,97 @@
+import json
+
+import polars as pl
+import pytest
+
+from polars_eval.detection import evaluate, read_coco, read_coco_categories, read_coco_images
+
+BOX = {"image_id": 0, "category_id": 0, "bbox": [0, 0, 4, 3]}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, encoding="utf-8"):
+        path = tmp_path / "coco.json"
+        path.write_text(json.dumps(content, ensure_ascii=False), encoding=encoding)
+        return path
+
+    return save
+
+
+def average_precision(truths, detections):
+    return evaluate(truths, detections, box_format="xywh")["value"][0]
+
+
+@pytest.mark.parametrize("image_id", [0, 2**40, 2**64, "img/é.jpg"])
+def test_ids_of_any_kind_and_no_optional_fields(saved, image_id):
+    box = BOX | {"image_id": image_id}
+    truths = read_coco(saved({"annotations": [box]}))
+    assert truths.columns == ["image_id", "category_id", "bbox"]
+    assert average_precision(truths, read_coco(saved([box | {"score": 1}]))) == 1
+    assert average_precision(truths, read_coco(saved({"annotations": [box | {"score": 1}]}))) == 1
+    assert average_precision(truths, read_coco(saved([]))) == 0
+
+
+def test_extra_fields_are_kept_wherever_they_first_appear(saved):
+    plain = BOX | {"segmentation": [[0, 0, 1, 1]], "attributes": {}, "note": 3, "empty": {}, "area": 12}
+    last = BOX | {
+        "bbox": [0.5, 0, 4, 3],
+        "segmentation": {"counts": "x", "size": [2, 2]},
+        "attributes": {"occluded": True},
+        "note": "three",
+        "iscrowd": 1,
+    }
+    table = read_coco(saved({"annotations": [plain] * 500 + [last]}))
+    assert table.columns == [*BOX, "attributes", "note", "empty", "area", "iscrowd"]
+    assert table.select("bbox", "attributes", "note", "area", "iscrowd").tail(2).rows() == [
+        ([0, 0, 4, 3], {"occluded": None}, "3", 12, None),
+        ([0.5, 0, 4, 3], {"occluded": True}, "three", None, 1),
+    ]
+    assert evaluate(table, read_coco(saved([])), box_format="xywh")["support"][0] == 500
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_images_and_categories(saved, encoding):
+    path = saved(
+        {"images": [{"id": "a", "light": "night"}], "categories": [{"id": 0, "name": "café"}]}, encoding
+    )
+    assert read_coco_images(str(path)).to_dicts() == [{"id": "a", "light": "night"}]
+    assert read_coco_categories(path).to_dicts() == [{"id": 0, "name": "café"}]
+
+
+def test_numbers_have_one_type_however_they_were_written(saved):
+    for content in ([], [BOX | {"score": 1}]):
+        schema = read_coco(saved(content)).schema
+        assert (schema["bbox"], schema["score"]) == (pl.List(pl.Float64), pl.Float64)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ({"shapes": []}, "no list of annotations"),
+        ({"annotations": {"a": 1}}, "no list of annotations"),
+        ([1, 2], "no list of annotations"),
+        ("words", "no list of annotations"),
+        ([{"name": "x"}], "entry 0 .* has no `image_id`"),
+        ({"annotations": [{"image_id": 1, "caption": "a cat"}]}, "has no `category_id`"),
+        ([BOX | {"score": 1}, BOX], "entry 1 .* has no `score`"),
+        ([BOX | {"bbox": "0 0 4 3"}], "a `bbox` in it holds something other than numbers"),
+        ([BOX, BOX | {"bbox": [[0, 0], [4, 3]]}], "a `bbox` in it holds something other than numbers"),
+        ([BOX | {"score": "high"}], "a `score` in it"),
+    ],
+)
+def test_other_json_is_refused(saved, content, cause):
+    with pytest.raises(ValueError, match=f"coco.json` is not a COCO file.*{cause}"):
+        read_coco(saved(content))
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2", b'[{"image_id": 1', b"\x89PNG\xff"])
+def test_other_files_are_refused(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(ValueError, match=r"is not a COCO file.*it is not JSON"):
+        read_coco(tmp_path / "file")
+
+
+def test_a_results_file_has_no_images(saved):
+    with pytest.raises(ValueError, match="no list of images"):
+        read_coco_images(saved([BOX]))
