@@ -16,9 +16,9 @@ import polars_eval as pe
 from benchmarks.harness import figure, race, with_peak
 
 
-def make_scene(n_images, n_classes, truths_each, detections_each, *, sides, seed=0):
-    """Truths, and for each image up to two jittered copies of every truth among random boxes."""
-    random = np.random.default_rng(seed)
+def make_scene(n_images, n_classes, truths_each, detections_each, *, sides, tries=2):
+    """Truths, and for each image up to `tries` jittered copies of every truth among random boxes."""
+    random = np.random.default_rng(0)
 
     def boxes(count):
         sizes = np.exp(random.uniform(*np.log(sides), (count, 1)) + random.normal(0, 0.2, (count, 2)))
@@ -37,7 +37,7 @@ def make_scene(n_images, n_classes, truths_each, detections_each, *, sides, seed
         }
     )
     image, place = np.divmod(np.arange(n_detections), detections_each)
-    copies = (place < 2 * truths_each) & (random.random(n_detections) < 0.8)
+    copies = (place < tries * truths_each) & (random.random(n_detections) < 0.8)
     source = (image * truths_each + place % truths_each)[copies]
     found, found_class = boxes(n_detections), random.integers(1, n_classes + 1, n_detections)
     found[copies] = true[source] + np.tile(true[source, 2:], 2) * random.normal(0, 0.07, (len(source), 4))
@@ -118,6 +118,13 @@ def ordinary():
     race(work, job, {"faster-coco-eval": faster_job(scene)}, faster=20)
     race("The same by 20 slices", lambda: ours(*scene, by="camera"), {"no slices": job}, within=2, agree=None)
     from_json(scene)
+    piled = make_scene(5_000, 80, 7, 100, sides=(10, 250), tries=14)
+    race(
+        "The same with most detections on a truth",
+        lambda: ours(*piled),
+        {"hotcoco": hot_job(piled)},
+        faster=1.5,
+    )
     large = make_scene(50_000, 80, 7, 100, sides=(10, 250))
     race(
         "The same with ten times the images",

@@ -4,10 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polars_eval.core.ordering import falling_order
 from polars_eval.detection.matching import Matches
 from polars_eval.detection.protocols import Protocol
-from polars_eval.detection.runs import Flags, Floats, Ints, ranges, runs, stable_order, sums_before
-from polars_eval.detection.scene import Scene, Slicing
+from polars_eval.detection.runs import (
+    Flags,
+    Floats,
+    Ints,
+    in_threads,
+    ranges,
+    runs,
+    stable_order,
+    sums_before,
+)
+from polars_eval.detection.scene import Detections, Scene, Slicing
 
 
 @dataclass(frozen=True)
@@ -24,9 +34,19 @@ class ClassScores:
     recall: Floats
 
 
-def class_scores(scene: Scene, matches: Matches, slicing: Slicing, protocol: Protocol) -> ClassScores:
-    """Rank the detections of each group, and read its curves at the true positives."""
-    truths, detections, ranked = scene.truths, scene.detections, matches.ranked
+def ranking(detections: Detections, matches: Matches) -> Ints:
+    """The detections within the limit, by class and falling score. Equal scores go by image, then by row."""
+    by_image = stable_order(detections.image)
+    if len(matches.past_limit):
+        by_image = by_image[np.isin(by_image, matches.past_limit, invert=True, kind="table")]
+    return by_image[falling_order(detections.score[by_image], detections.label[by_image])[0]]
+
+
+def class_scores(
+    scene: Scene, matches: Matches, ranked: Ints, slicing: Slicing, protocol: Protocol
+) -> ClassScores:
+    """Split the `ranking` into groups, and read each group's curves at the true positives."""
+    truths, detections = scene.truths, scene.detections
     n_classes, first_key = max(len(scene.classes), 1), slicing.of_image * len(scene.classes)
     if slicing.count > 1:
         ranked = ranked[stable_order(slicing.of_image[detections.image[ranked]])]
@@ -42,28 +62,27 @@ def class_scores(scene: Scene, matches: Matches, slicing: Slicing, protocol: Pro
     group = truth_group[truth]
     group_start = np.searchsorted(key, groups)[group]
 
-    n_sizes, n_thresholds = matches.won.shape[:2]
-    support = np.zeros((n_sizes, len(groups)), np.int64)
-    precision = np.zeros((n_sizes, n_thresholds, len(groups)))
-    recall = np.zeros((n_sizes, len(protocol.max_detections), len(groups)))
-    for size, areas in enumerate(protocol.sizes.values()):
+    def score_size(size: int) -> tuple[Ints, Floats, Floats]:
+        areas = list(protocol.sizes.values())[size]
         counted, in_range = truths.counted(*areas), detections.sized(*areas)[ranked]
-        support[size] = np.bincount(truth_group[counted], minlength=len(groups))
-        steps = _RecallSteps.of(support[size], protocol.recall_points)
+        support = np.bincount(truth_group[counted], minlength=len(groups))
+        steps = _RecallSteps.of(support, protocol.recall_points)
         is_hit, is_in_range, seen = counted[truth], in_range[place], sums_before(in_range)
         ahead = seen[place] - seen[group_start]
         won = matches.won[size].take(order, axis=1) & (is_hit | is_in_range)
-        for threshold in range(n_thresholds):
-            pair = np.flatnonzero(won[threshold])
+        precision = []
+        for pair in map(np.flatnonzero, won):
             # A false positive is a detection in the size range that is not matched.
             false = ahead[pair] - _before_in_run(is_in_range[pair], group[pair])
             hit = np.flatnonzero(is_hit[pair])
-            precision[size, threshold] = steps.average_precision(group[pair[hit]], false[hit])
+            precision.append(steps.average_precision(group[pair[hit]], false[hit]))
         hits = won.sum(axis=0) * is_hit
-        for index, limit in enumerate(protocol.max_detections):
-            found = np.bincount(group, hits * (rank < limit), minlength=len(groups))
-            recall[size, index] = found / np.maximum(support[size] * n_thresholds, 1)
-    return ClassScores(groups // n_classes, groups % n_classes, support, precision, recall)
+        found = [np.bincount(group, hits * (rank < limit), len(groups)) for limit in protocol.max_detections]
+        recall = [count / np.maximum(support * len(won), 1) for count in found]
+        return support, np.array(precision), np.array(recall)
+
+    by_size = zip(*in_threads(score_size, range(len(protocol.sizes))), strict=True)
+    return ClassScores(groups // n_classes, groups % n_classes, *map(np.array, by_size))
 
 
 def _before_in_run(flags: Flags, keys: Ints) -> Ints:

@@ -12,7 +12,7 @@ from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import EagerTable, Frame, result_like
 from polars_eval.core.slices import By
 from polars_eval.detection.arguments import AREA, CROWD, ColumnNames, SharedOptions, Table, resolve_arguments
-from polars_eval.detection.curves import ClassScores, class_scores
+from polars_eval.detection.curves import ClassScores, class_scores, ranking
 from polars_eval.detection.loading import load_scene
 from polars_eval.detection.matching import match_boxes
 from polars_eval.detection.protocols import Protocol, ProtocolName, for_scores
@@ -85,8 +85,9 @@ def evaluate(
     def compute() -> pl.DataFrame:
         scene = load_scene(arguments)
         matches = match_boxes(scene, rules)
+        ranked = ranking(scene.detections, matches)
         return arguments.slicings.stack(
-            _table(scene, slicing, class_scores(scene, matches, slicing, rules), rules, per_class)
+            _table(scene, slicing, class_scores(scene, matches, ranked, slicing, rules), rules, per_class)
             for slicing in scene.slicings
         )
 

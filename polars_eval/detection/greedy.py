@@ -20,8 +20,8 @@ BITS = 64
 def settle(pairs: Pairs, cell: Ints, level: Ints, bits_of_level: Bits, counted: Bits, crowd: Flags) -> Bits:
     """The matchings in which each pair is matched.
 
-    Pairs come in the order in which detections choose, each detection's favourite first. For each pair,
-    `cell` is its image and class, and `level` how many thresholds it reaches, which `bits_of_level` turns
+    Pairs come in the order in which detections choose, each detection's favourite first. `cell` is each
+    detection's image and class. `level` is how many thresholds each pair reaches, which `bits_of_level` turns
     into matchings. For each truth, `counted` holds the matchings that do not ignore it.
     """
     _, options = runs(pairs.place)
@@ -54,7 +54,7 @@ def _best_before(level: Ints, truth: Ints) -> Ints:
 def _rounds(chosen: Ints, place: Ints, cell: Ints) -> list[Ints]:
     """Round r holds the pairs of every cell's r-th detection. No two of those want the same truth."""
     starts, options = runs(place[chosen])
-    turn = np.repeat(places_in_runs(cell[chosen[starts]]), options)
+    turn = np.repeat(places_in_runs(cell[place[chosen[starts]]]), options)
     order = stable_order(turn)
     chosen = chosen[order]
     return [chosen[start:end] for start, end in pairwise([*runs(turn[order])[0], len(chosen)])]

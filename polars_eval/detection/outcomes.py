@@ -28,8 +28,8 @@ def outcomes(scene: Scene, protocol: Protocol, *, across_classes: bool = False) 
     """
     truths, detections = scene.truths, scene.detections
     matches = match_boxes(scene, protocol, across_classes=across_classes)
-    outcome = np.full(len(detections), OUTCOMES.index(IGNORED))
-    outcome[matches.ranked] = OUTCOMES.index(FP)
+    outcome = np.full(len(detections), OUTCOMES.index(FP))
+    outcome[matches.past_limit] = OUTCOMES.index(IGNORED)
     outcome[matches.detection] = np.where(truths.crowd[matches.truth], *map(OUTCOMES.index, (IGNORED, TP)))
 
     def of_matched(values: Ints | Floats) -> pl.Series:

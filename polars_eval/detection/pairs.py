@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_eval.detection.runs import Floats, Ints, ranges, runs, sums_before
+from polars_eval.detection.runs import Floats, Ints, ranges, runs, stable_order, sums_before
 from polars_eval.detection.scene import Boxes, Truths
 
 _PAIRS_AT_ONCE = 1 << 16
 _COLUMNS = 1 << 30
+_FEW_TRUTHS = 3
 
 
 class Pairs(NamedTuple):
@@ -59,26 +60,42 @@ def find_pairs(
         occupied = np.flatnonzero(np.bincount(run_of_truth[chosen]))
         places = ranges(starts[occupied], lengths[occupied])
         boxes = _Shapes.of(detections, searched[places], voc)
-        # At IoU t, centres lie at most (1 - t) / 2t of the detection's side apart. A crowd may lie anywhere.
-        reach = None if regions else (1 - lowest) / (2 * lowest)
-        run = np.repeat(occupied, lengths[occupied])
-        for box, truth in _nearby(true, run_of_truth[chosen], boxes, run, reach):
+        true_run, run = run_of_truth[chosen], np.repeat(occupied, lengths[occupied])
+        # A crowd's centre may lie anywhere, and among few truths a search costs more than it saves.
+        if regions or lengths[true_run].sum() <= _FEW_TRUTHS * len(run):
+            candidates = _all_pairs(true_run, run)
+        else:
+            candidates = _nearby(true, true_run, boxes, run, lowest)
+        for box, truth in candidates:
             iou = _iou(true, truth, boxes, box, regions)
             found.append(Pairs(places[box], chosen[truth], iou).take(np.flatnonzero(iou >= lowest)))
     return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _window(low: Floats, high: Floats, reach: float | None) -> tuple[Floats, Floats]:
-    """Where a partner's centre can lie along one axis, with room for rounding."""
+def _in_chunks(first: Ints, count: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Each detection beside the `count` places from its `first`, a bounded number of pairs at a time."""
+    chunk_starts, _ = runs(sums_before(count)[:-1] // _PAIRS_AT_ONCE)
+    for start, end in pairwise([*chunk_starts, len(count)]):
+        yield np.repeat(np.arange(start, end), count[start:end]), ranges(first[start:end], count[start:end])
+
+
+def _all_pairs(true_run: Ints, run: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """The detections and truths that share a run."""
+    order, count = stable_order(true_run), np.bincount(true_run)
+    return ((box, order[truth]) for box, truth in _in_chunks(sums_before(count)[run], count[run]))
+
+
+def _window(low: Floats, high: Floats, lowest: float) -> tuple[Floats, Floats]:
+    """Where a partner's centre can lie: at IoU t, within (1 - t) / 2t of the side, plus room for rounding."""
     centre = (low + high) / 2
-    radius = np.inf if reach is None else (high - low) * (reach + 1e-9) + np.abs(centre) * 1e-9
+    radius = (high - low) * ((1 - lowest) / (2 * lowest) + 1e-9) + np.abs(centre) * 1e-9
     return centre - radius, centre + radius
 
 
 def _nearby(
-    true: _Shapes, true_run: Ints, boxes: _Shapes, run: Ints, reach: float | None
+    true: _Shapes, true_run: Ints, boxes: _Shapes, run: Ints, lowest: float
 ) -> Iterator[tuple[Ints, Ints]]:
-    """In chunks, the detections and truths of one run whose centres lie within `reach`."""
+    """Those among `_all_pairs` whose centres are close enough for an IoU of `lowest`."""
     x = (true.x1 + true.x2) / 2
     origin, span = x.min(), np.ptp(x) + 1e-9
 
@@ -89,14 +106,11 @@ def _nearby(
     keys = key(true_run, x)
     order = np.argsort(keys)
     keys, y = keys[order], ((true.y1 + true.y2) / 2)[order]
-    left, right = _window(boxes.x1, boxes.x2, reach)
-    top, bottom = _window(boxes.y1, boxes.y2, reach)
+    left, right = _window(boxes.x1, boxes.x2, lowest)
+    top, bottom = _window(boxes.y1, boxes.y2, lowest)
     first = np.searchsorted(keys, key(run, left))
     count = np.searchsorted(keys, key(run, right), side="right") - first
-    chunk_starts, _ = runs(sums_before(count)[:-1] // _PAIRS_AT_ONCE)
-    for start, end in pairwise([*chunk_starts, len(run)]):
-        box = np.repeat(np.arange(start, end), count[start:end])
-        truth = ranges(first[start:end], count[start:end])
+    for box, truth in _in_chunks(first, count):
         height = y[truth]
         near = np.flatnonzero((height >= top[box]) & (height <= bottom[box]))
         yield box[near], order[truth[near]]

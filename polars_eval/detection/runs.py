@@ -1,17 +1,31 @@
 """Array steps over runs of equal keys, which stand in for a loop over images or classes."""
 
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Flags: TypeAlias = NDArray[np.bool_]
 
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+    """`work` for each job, on as many threads as Polars may use. NumPy frees the interpreter meanwhile."""
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(work, jobs))
+
 
 def stable_order(keys: Ints) -> Ints:
     """A stable argsort of keys from 0 to 2^31, several times as fast because it sorts plain integers."""
+    if (keys[1:] >= keys[:-1]).all():
+        return np.arange(len(keys))
     packed = keys << 32
     packed |= np.arange(len(keys))
     packed.sort()

@@ -1,6 +1,7 @@
 """Checked boxes as plain arrays, with images, classes and slices numbered from 0 in sorted order."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
@@ -23,6 +24,9 @@ class Boxes:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def take(self, chosen: Ints) -> Self:
+        return type(self)(**{name: values[chosen] for name, values in vars(self).items()})
 
     def sized(self, low: float, high: float) -> Flags:
         return (self.size >= low) & (self.size <= high)

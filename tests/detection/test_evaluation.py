@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval.detection import evaluate, pairs, read_coco, read_coco_images
+from polars_eval.detection import evaluate, matching, pairs, read_coco, read_coco_images
 
 TWELVE = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 EDGE_CASES = json.loads(Path(__file__).with_name("edge_cases.json").read_text())
@@ -106,10 +106,13 @@ def test_a_class_of_a_slice_equals_pycocotools(make_scene):
         assert values(rows) == stats(scene.pycocotools(imgIds=ids, catIds=[label]))
 
 
-def test_chunks_of_pairs_change_nothing(make_scene, monkeypatch):
+@pytest.mark.parametrize("few_truths", [0, 1000])
+def test_batches_and_the_search_for_pairs_change_nothing(make_scene, monkeypatch, few_truths):
     scene = make_scene(24)
     whole = evaluate(scene.truths, scene.detections, box_format="xywh")
     monkeypatch.setattr(pairs, "_PAIRS_AT_ONCE", 7)
+    monkeypatch.setattr(pairs, "_FEW_TRUTHS", few_truths)
+    monkeypatch.setattr(matching, "_DETECTIONS_AT_ONCE", 20)
     assert_frame_equal(evaluate(scene.truths, scene.detections, box_format="xywh"), whole, check_exact=True)
 
 
