@@ -109,7 +109,7 @@ def wrong_length(box: Column, row: str) -> str:
     return f"{box} holds a box without four numbers in {row}; fix that row, or make its box null"
 
 
-def passes(bad: pl.Expr, message: str, *values: pl.Expr) -> pl.Expr:
+def _passes(bad: pl.Expr, message: str, *values: pl.Expr) -> pl.Expr:
     """True, or an error where `bad` holds, with that row's `values` in the `{}` of the message.
 
     A row number would keep the query from streaming and mean little in a group, so values stand for it.
@@ -133,7 +133,7 @@ def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments
             if isinstance(column.dtype, pl.List):
                 length = column.expr.list.len()
                 message = wrong_length(column, "a row that has {}")
-                given[0] = pl.when(passes(length != 4, message, length)).then(given[0])
+                given[0] = pl.when(_passes(length != 4, message, length)).then(given[0])
             numbers += [number.alias(f"{side}{place}") for place, number in enumerate(given)]
             fields = [pl.field(f"{side}{place}") for place in range(4)]
             box, valid = Box.of(fields, box_format), pl.field(f"valid{side}")
@@ -141,7 +141,7 @@ def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments
             shown = [field.cast(pl.String).fill_null("null") for field in fields]
             terms.append(box.area.alias(f"area{side}"))
             boxes.append(replace(box, area=pl.field(f"area{side}")))
-            usable.append(passes(~valid, message, *shown) & valid)
+            usable.append(_passes(~valid, message, *shown) & valid)
         if len(boxes) == 2:
             terms.append(_intersection(*boxes).alias("shared"))
         return (

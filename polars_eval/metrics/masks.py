@@ -26,35 +26,28 @@ def _levels(mask: Column) -> tuple[list[int | None], pl.DataType]:
     return sizes, dtype
 
 
-def _as_lists(mask: Column, depth: int, pixel: pl.DataType) -> pl.Expr:
-    for _ in range(depth):
-        pixel = pl.List(pixel)
-    return mask.expr.cast(pixel)
-
-
-def _flattened(lists: pl.Expr) -> pl.Expr:
-    return lists.list.eval(pl.element().explode(empty_as_null=False))
-
-
-def _pixels(mask: Column) -> tuple[pl.Expr, list[pl.Expr], list[Check]]:
-    """Each mask as a flat List of UInt8, its lengths at every level, and the checks of its pixels."""
-    sizes, pixel = _levels(mask)
-    pixels = _as_lists(mask, len(sizes), pixel)
+def _flattened(mask: Column) -> tuple[pl.Expr, list[pl.Expr]]:
+    """Each mask as one List of pixels, and its lengths at every level."""
+    sizes, dtype = _levels(mask)
+    for _ in sizes:
+        dtype = pl.List(dtype)
+    pixels = mask.expr.cast(dtype)
     shape = [pixels.list.len()]
     for _ in sizes[1:]:
         shape.append(pixels.list.eval(pl.element().list.len()))
-        pixels = _flattened(pixels)
+        pixels = pixels.list.eval(pl.element().explode(empty_as_null=False))
+    return pixels, shape
+
+
+def _binary(mask: Column, pixels: pl.Expr) -> Check:
     value = pl.element()
-    bad = value.is_null() if pixel in (pl.Boolean, pl.Null) else ((value != 0) & (value != 1)).fill_null(True)
+    is_boolean = _levels(mask)[1] in (pl.Boolean, pl.Null)
+    bad = value.is_null() if is_boolean else ((value != 0) & (value != 1)).fill_null(True)
     message = (
         f"{mask} holds a pixel that is not a Boolean, 0 or 1; "
         "compare scores with a threshold or class numbers with one class, and fill null pixels"
     )
-    return (
-        pixels.cast(pl.List(pl.UInt8), strict=False),
-        shape,
-        [Check(pixels.list.eval(bad).list.any(), message)],
-    )
+    return Check(pixels.list.eval(bad).list.any(), message)
 
 
 def _overlap(formula: Callable[[pl.Expr, pl.Expr], pl.Expr], a: IntoColumn, b: IntoColumn) -> pl.Expr:
@@ -70,13 +63,26 @@ def _overlap(formula: Callable[[pl.Expr, pl.Expr], pl.Expr], a: IntoColumn, b: I
             raise TypeError(
                 f"{a} and {b} hold masks of different shapes, {a.dtype} and {b.dtype}; {_SHAPE_FIX}"
             )
-        (pixels_a, shape_a, checks_a), (pixels_b, shape_b, checks_b) = _pixels(a), _pixels(b)
+        (pixels_a, shape_a), (pixels_b, shape_b) = _flattened(a), _flattened(b)
         differ = pl.any_horizontal(ours != theirs for ours, theirs in zip(shape_a, shape_b, strict=True))
-        shapes = Check(differ, f"{a} and {b} hold masks of different shapes in a row; {_SHAPE_FIX}")
-        # The guard comes first, so that its message is raised and not that of the arithmetic on Lists.
-        covers = guard_rows(pixels_a, [shapes, *checks_a, *checks_b]) + pixels_b
-        total = pl.element().sum().cast(pl.Float64)
-        return covers.list.agg(formula((pl.element() == 2).sum().cast(pl.Float64), total))
+        first, second = pl.field("a"), pl.field("b")
+        shapes = Check(
+            pl.field("differ"), f"{a} and {b} hold masks of different shapes in a row; {_SHAPE_FIX}"
+        )
+        checked = guard_rows(pl.lit(True), [shapes, _binary(a, first), _binary(b, second)])
+        both = (first * second).list.sum().cast(pl.Float64)
+        total = first.list.sum().cast(pl.Float64) + second.list.sum().cast(pl.Float64)
+        # Each step reads the fields of the one before, so the checks come first and nothing is done twice.
+        return (
+            pl.struct(a=pixels_a, b=pixels_b, differ=differ)
+            .struct.with_fields(checked=checked)
+            .struct.with_fields(first.cast(pl.List(pl.UInt8)), second.cast(pl.List(pl.UInt8)))
+            .struct.with_fields(both=both, total=total)
+            .struct.with_fields(
+                result=pl.when(pl.field("checked")).then(formula(pl.field("both"), pl.field("total")))
+            )
+            .struct.field("result")
+        )
 
     return with_dtypes(build, a=a, b=b)
 
