@@ -1,0 +1,23 @@
+"""Result tables as plain Altair charts."""
+
+from polars_eval.plot.curves import precision_recall, roc
+from polars_eval.plot.files import save
+from polars_eval.plot.grids import class_report, confusion_matrix
+from polars_eval.plot.histogram import score_distribution
+from polars_eval.plot.intervals import estimates
+from polars_eval.plot.outlines import boxes
+from polars_eval.plot.reliability import calibration
+from polars_eval.plot.sweep import thresholds
+
+__all__ = [
+    "boxes",
+    "calibration",
+    "class_report",
+    "confusion_matrix",
+    "estimates",
+    "precision_recall",
+    "roc",
+    "save",
+    "score_distribution",
+    "thresholds",
+]

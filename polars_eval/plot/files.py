@@ -1,0 +1,71 @@
+"""Charts as files that need no network."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+from jinja2.utils import htmlsafe_json_dumps
+
+from polars_eval.core.errors import import_extra
+from polars_eval.core.files import replacing
+from polars_eval.core.options import number
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Chart</title>
+<link rel="icon" href="data:,">
+<script>{bundle}</script>
+</head>
+<body>
+<div id="chart"></div>
+<script>vegaEmbed("#chart", {spec}, {{actions: false, renderer: "svg"}});</script>
+</body>
+</html>
+"""
+
+
+def save(chart: alt.TopLevelMixin, path: str | os.PathLike[str], *, scale: float = 2) -> None:
+    """Write a chart as PNG, SVG or a page that opens offline, by the path's ending.
+
+    `scale` is a PNG's pixels for each of the chart's. A failure leaves an existing file as it was. Needs the
+    `report` extra.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]})
+    >>> chart = pe.plot.roc(pe.threshold_table(frame, "y", "s"))
+    >>> pe.plot.save(chart, "roc.svg")  # doctest: +SKIP
+    """
+    if not isinstance(chart, alt.TopLevelMixin):
+        raise TypeError(
+            f"`chart` takes an Altair chart, not {type(chart).__name__}; draw one, as with `pe.plot.roc`"
+        )
+    ending = Path(path).suffix.lower()
+    if ending not in (".png", ".svg", ".html"):
+        raise ValueError(f"`path` is `{path}`, which names no format; end it in .png, .svg or .html")
+    scale = number("scale", scale, 0, 20, ends="(]")
+    converter, spec = import_extra("vl_convert", "report", "Saving a chart"), specification(chart)
+    with replacing(path) as draft:
+        if ending == ".png":
+            draft.write_bytes(converter.vegalite_to_png(spec, scale=scale))
+        elif ending == ".svg":
+            draft.write_text(converter.vegalite_to_svg(spec), encoding="utf-8")
+        else:
+            # Altair's own page lets a label that holds `</script>` end the script.
+            page = _PAGE.format(bundle=vega_bundle(), spec=htmlsafe_json_dumps(spec))
+            draft.write_text(page, encoding="utf-8")
+
+
+def specification(chart: alt.TopLevelMixin, *, validate: bool = True) -> dict[str, Any]:
+    """A chart with its data inside it, whichever data transformer the user has turned on."""
+    with alt.data_transformers.enable("default", max_rows=None):
+        return chart.to_dict(validate=validate)
+
+
+@cache
+def vega_bundle() -> str:
+    """The JavaScript that draws charts, to be written into a page."""
+    return str(import_extra("vl_convert", "report", "A page of charts").javascript_bundle())

@@ -1,0 +1,189 @@
+"""Charts that are grids of shaded numbers: the confusion matrix and the class report."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from polars_eval.core import limits
+from polars_eval.core.arithmetic import ratio, weighted_mean
+from polars_eval.core.frames import EagerTable
+from polars_eval.plot import style
+from polars_eval.plot.operating_points import rate
+from polars_eval.plot.series import Split, cut_note, split
+from polars_eval.plot.wording import count_text, distinct_labels, number_text, value_text
+
+# Past this many cells a browser takes seconds to draw, so large grids get fewer panels.
+_MOST_CELLS = 10_000
+_PAGE_WIDTH = 900
+
+
+def confusion_matrix(table: EagerTable | pl.LazyFrame) -> style.Chart:
+    """A confusion matrix for each slice and model, with truth in rows and predictions in columns.
+
+    A cell shows its count and its share, which sets its shade. That is the table's `share` where it has one,
+    and otherwise the share of the true class.
+
+    >>> frame = pl.DataFrame({"y": ["cat", "cat", "dog"], "p": ["cat", "dog", "dog"]})
+    >>> pe.plot.confusion_matrix(pe.confusion_matrix(frame, "y", "p"))
+    alt.LayerChart(...)
+    """
+    cells = split(table, ["true", "predicted", "count"], "`pe.confusion_matrix`")
+    count, true, predicted = pl.col("count"), pl.col("true"), pl.col("predicted")
+    given = "share" in cells.rows
+    share = pl.col("share") if given else ratio(count, count.sum().over("series", true))
+    error_rate = weighted_mean(true.ne_missing(predicted), count)
+    order = _class_order(cells.rows["true"], cells.rows["predicted"])
+    classes, notes = _worst_classes(order, cells.rows.group_by(label=true).agg(badness=error_rate))
+    cells = _worst_panels(cells, error_rate, classes.height**2)
+
+    panels = _panel_labels(cells)
+    grid = panels.join(classes.rename({"label": "true", "text": "row"}), how="cross").join(
+        classes.rename({"label": "predicted", "text": "column"}), how="cross"
+    )
+    values = cells.rows.select("series", true, predicted, count, shade=share)
+    rows = grid.join(
+        values, on=["series", "true", "predicted"], how="left", nulls_equal=True, maintain_order="left"
+    )
+    # A sparse table leaves out its empty cells.
+    empty = pl.when(count.is_null() & (count.sum().over("series", true) > 0)).then(0.0)
+    rows = rows.select(
+        "panel", "place", "row", "column", pl.col("shade").fill_null(empty), count.fill_null(0)
+    )
+    counts = [count_text(value) for value in rows["count"]]
+    roomy = classes.height <= 12
+    wanted = (220 if panels.height == 1 else 120) // max(classes.height, 1)
+    side = max(wanted, 40 if roomy else 20, 6 * max(map(len, counts), default=0) + 6 if roomy else 0)
+    rows = rows.with_columns(text=pl.Series(counts, dtype=pl.String))
+    share_title = "Share" if given else "Share of true class"
+    names = classes["text"].to_list()
+    slanted = 6.5 * max(map(len, names), default=0) > side
+    base = _grid(names, "True class", names, "Predicted class", slanted=slanted).encode(
+        tooltip=[
+            *style.tooltips(row="True", column="Predicted", text="Count"),
+            alt.Tooltip("shade:Q", title=share_title, format=".1%"),
+        ]
+    )
+    layers = [_shades(base, share_title, ".0%")]
+    if roomy:
+        shares = _numbers(base, dy=8, fontSize=10).transform_filter("isValid(datum.shade)")
+        layers += [
+            _numbers(base, dy=-5, fontSize=13 if side > 90 else 10, fontWeight="bold").encode(text="text:N"),
+            shares.encode(alt.Text("shade:Q", format=".1%")),
+        ]
+    else:
+        short = "datum.count < 1000 ? format(datum.count, '.3~r') : format(datum.count, '.2~s')"
+        filled = _numbers(base, fontSize=8).transform_filter("datum.count > 0")
+        layers.append(filled.transform_calculate(short=short).encode(text="short:N"))
+    length = side * max(classes.height, 1)
+    return _finish(layers, rows, "Confusion matrix", cells, notes, (length, length))
+
+
+def class_report(table: EagerTable | pl.LazyFrame) -> style.Chart:
+    """Each class's precision, recall, F1 and further metrics, beside its support, from a class report.
+
+    >>> frame = pl.DataFrame({"y": ["cat", "cat", "dog"], "p": ["cat", "dog", "dog"]})
+    >>> pe.plot.class_report(pe.class_report(frame, "y", "p"))
+    alt.LayerChart(...)
+    """
+    report = split(table, ["class", "support", "tp", "fp", "fn"], "`pe.class_report`")
+    numeric = report.rows.select(pl.selectors.numeric()).columns
+    metrics = [name for name in numeric if name not in ("series", "class", "support", "tp", "fp", "fn", "tn")]
+    badness = -rate("f1").mean()
+    by_class = report.rows.group_by(label="class").agg(badness=badness)
+    classes, notes = _worst_classes(report.rows["class"].unique(maintain_order=True), by_class)
+    report = _worst_panels(report, badness, classes.height * (len(metrics) + 1))
+
+    shown = _panel_labels(report).join(report.rows, on="series", maintain_order="left_right")
+    shown = shown.join(classes, left_on="class", right_on="label", nulls_equal=True, maintain_order="left")
+    names = [*map(value_text, metrics), "support"]
+    rows = pl.concat(
+        shown.select(
+            "panel",
+            "place",
+            row="text",
+            column=pl.lit(name),
+            shade=pl.lit(None, pl.Float64) if column == "support" else shown[column].cast(pl.Float64),
+            text=pl.Series(
+                map(count_text if column == "support" else number_text, shown[column]), dtype=pl.String
+            ),
+        )
+        for column, name in zip([*metrics, "support"], names, strict=True)
+    )
+    base = _grid(classes["text"].to_list(), "Class", names, "Metric", slanted=max(map(len, names)) > 10)
+    base = base.encode(tooltip=style.tooltips(row="Class", column="Metric", text="Value"))
+    layers = [_shades(base, "Value", ".1f"), _numbers(base, fontSize=11).encode(text="text:N")]
+    size = (58 * len(names), 24 * max(classes.height, 1))
+    return _finish(layers, rows, "Class report", report, notes, size)
+
+
+def _class_order(true: pl.Series, predicted: pl.Series) -> pl.Series:
+    """The table's order of classes. A sparse table may hold a class on one side only."""
+    classes = pl.concat([true, predicted]).unique(maintain_order=True)
+    in_order = true.unique(maintain_order=True).drop_nulls().is_sorted()
+    return classes.sort(nulls_last=True) if in_order else classes
+
+
+def _worst_classes(classes: pl.Series, badness: pl.DataFrame) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    """The `label` and `text` of the classes to draw, in their order, and a note if that is not all."""
+    ranked = classes.to_frame("label").with_row_index()
+    ranked = ranked.join(badness, on="label", how="left", nulls_equal=True)
+    ranked = ranked.sort("badness", "index", descending=[True, False], nulls_last=True)
+    kept = ranked.head(limits.CHART_CLASSES.value).sort("index").select("label")
+    texts = pl.Series(distinct_labels(map(value_text, kept["label"])), dtype=pl.String)
+    return kept.with_columns(text=texts), cut_note(kept.height, len(classes), "classes")
+
+
+def _worst_panels(table: Split, badness: pl.Expr, cells: int) -> Split:
+    room = _MOST_CELLS * limits.CHART_SLICES.value // limits.CHART_SLICES.default
+    most = min(limits.CHART_SLICES.value, room // max(cells * max(table.models, 1), 1))
+    return table.worst(table.rows.group_by("series").agg(badness=badness), max(most, 1))
+
+
+def _panel_labels(table: Split) -> pl.DataFrame:
+    return table.labels().select("series", panel="name", place=pl.int_range(pl.len()))
+
+
+def _grid(
+    rows: list[str], row_title: str, columns: list[str], column_title: str, *, slanted: bool
+) -> alt.Chart:
+    bare: dict[str, Any] = {"ticks": False, "domain": False, "labelPadding": 5, "labelLimit": 260}
+    across = alt.Axis(labelAngle=-45 if slanted else 0, **bare)
+    grid: alt.Chart = alt.Chart().encode(
+        alt.X("column:N", title=column_title, scale=alt.Scale(domain=columns), axis=across),
+        alt.Y("row:N", title=row_title, scale=alt.Scale(domain=rows), axis=alt.Axis(**bare)),
+    )
+    return grid
+
+
+def _shades(grid: alt.Chart, title: str, number_format: str) -> alt.Chart:
+    scale = alt.Scale(domain=[0, 1], range=["#f4f8fc", "#08519c"], interpolate="lab", clamp=True)
+    legend = alt.Legend(title=title, format=number_format, gradientLength=100, tickCount=2)
+    cells = grid.transform_filter("isValid(datum.shade)").mark_rect(stroke="white", strokeWidth=1)
+    shaded: alt.Chart = cells.encode(alt.Color("shade:Q", scale=scale, legend=legend))
+    return shaded
+
+
+def _numbers(grid: alt.Chart, **options: Any) -> alt.Chart:
+    text: alt.Chart = grid.mark_text(color=alt.ExprRef("datum.shade > 0.7 ? 'white' : 'black'"), **options)
+    return text
+
+
+def _finish(
+    layers: list[alt.Chart],
+    rows: pl.DataFrame,
+    title: str,
+    table: Split,
+    notes: tuple[str, ...],
+    size: tuple[int, int],
+) -> style.Chart:
+    return style.arrange(
+        layers,
+        rows,
+        title,
+        [*notes, *table.notes],
+        size=size,
+        panels=len(table.shown) > 1,
+        panel_title=table.key_title(),
+        columns=max(1, min(style.PANEL_COLUMNS, _PAGE_WIDTH // size[0])),
+    )

@@ -1,0 +1,165 @@
+"""The scores of positives and of negatives, read back from the counts of a threshold table."""
+
+import math
+
+import altair as alt
+import numpy as np
+import polars as pl
+
+from polars_eval.core import limits
+from polars_eval.core.arithmetic import ratio
+from polars_eval.core.frames import EagerTable
+from polars_eval.core.options import whole_number
+from polars_eval.plot import style
+from polars_eval.plot.operating_points import Threshold, chosen_rows, read_curves, worst_curves
+from polars_eval.plot.wording import count_text
+
+_CLASSES = {"negative": ("fp", "tn"), "positive": ("tp", "fn")}
+
+
+def score_distribution(
+    table: EagerTable | pl.LazyFrame,
+    *,
+    threshold: Threshold = None,
+    bins: int = 40,
+    normalize: bool = False,
+) -> style.Chart:
+    """Histograms of the positives' and the negatives' scores, overlaid, from a threshold table.
+
+    `threshold`, given as in `roc`, draws a line that cuts them into the four outcomes, whose counts are
+    their areas. `normalize=True` gives each class the same area, which shows a rare one.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]})
+    >>> pe.plot.score_distribution(pe.threshold_table(frame, "y", "s"), threshold=0.5, bins=10)
+    alt.LayerChart(...)
+    """
+    bins = whole_number("bins", bins)
+    limits.CHART_POINTS.refuse_past(bins, f"`bins` is {bins:,}", "ask for fewer")
+    curves = worst_curves(read_curves(table))
+    chosen = chosen_rows(curves, threshold).filter(pl.col("chosen").is_finite())
+    bars, width, notes = _bars(curves.rows, chosen, bins)
+    count = ratio(pl.col("count"), pl.col("total")) if normalize else pl.col("count")
+    bars = bars.with_columns(height=count * width / (pl.col("high") - pl.col("low")))
+    outcomes = pl.DataFrame(
+        [
+            (row["series"], row["chosen"], name, side, f"{cell.upper()} {count_text(row[cell])}")
+            for row in chosen.iter_rows(named=True)
+            for name, cells in _CLASSES.items()
+            for side, cell in zip((1, -1), cells, strict=True)
+        ],
+        {"series": pl.UInt32, "low": pl.Float64, "truth": pl.String, "side": pl.Int8, "text": pl.String},
+        orient="row",
+    )
+    labels = curves.labels().select("series", panel="name", place=pl.int_range(pl.len()))
+    # An unseen mark above the tallest bar leaves room for the counts.
+    room = bars.group_by("series", maintain_order=True).agg(pl.col("height").max() * 1.25)
+    rows = style.stacked(
+        bar=bars.drop("total"), chosen=chosen.select("series", low="chosen"), outcome=outcomes, room=room
+    ).join(labels, on="series", maintain_order="left")
+    height_title = f"{'Share' if normalize else 'Count'} per {width:.3g}"
+    return style.arrange(
+        _layers(height_title, has_threshold=not chosen.is_empty()),
+        rows,
+        "Scores by true class",
+        [*curves.notes, *notes],
+        own_scales=["y"],
+        **style.wide_panels(labels.height, curves.key_title()),
+    )
+
+
+def round_steps(low: float, high: float, bins: int) -> tuple[pl.Series, float]:
+    """About `bins` round numbers from below `low` to above `high`, and the width between them."""
+    rough = (high - low or abs(high) or 1.0) / bins
+    digits = 1 - math.floor(math.log10(rough))
+    width = min((step * 10.0**-digits for step in (10, 20, 25, 50, 100)), key=lambda w: abs(w - rough))
+    steps = np.arange(math.floor(low / width) - 1, math.floor(high / width) + 3)
+    return pl.Series("edge", [round(step * width, digits) for step in steps.tolist()]).unique().sort(), width
+
+
+def _bars(rows: pl.DataFrame, chosen: pl.DataFrame, bins: int) -> tuple[pl.DataFrame, float, list[str]]:
+    """The `count` of each `truth` between `low` and `high`, with a bar's usual width and any note."""
+    threshold, edge = pl.col("threshold"), pl.col("edge")
+    scores = rows.filter(threshold.is_finite())
+    lowest, highest = scores.select(threshold.min().fill_null(0), top=threshold.max().fill_null(1)).row(0)
+    edges, width = round_steps(lowest, highest, bins)
+    series = rows.group_by("series").agg(
+        full=threshold.first() == math.inf,
+        top=threshold.filter(threshold.is_finite()).first(),
+        bottom=threshold.filter(threshold.is_finite()).last(),
+        **{name: (pl.col(above) + pl.col(below)).first() for name, (above, below) in _CLASSES.items()},
+    )
+    cuts = pl.concat(
+        [series.select("series").join(edges.to_frame(), how="cross"), chosen.select("series", edge="chosen")]
+    )
+    at_or_above = (
+        cuts.sort("edge")
+        .join_asof(
+            scores.select("series", "threshold", "tp", "fp").reverse(),
+            left_on="edge",
+            right_on="threshold",
+            by="series",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .join(series, on="series")
+        # A grid knows the counts at its own thresholds only, so edges move up to those.
+        .with_columns(edge=pl.when("full").then(edge).otherwise(threshold.fill_null(pl.col("top") + width)))
+        .with_columns(pl.col("tp", "fp").fill_null(0))
+    )
+    below_all = series.with_columns(
+        edge=pl.min_horizontal(pl.col("bottom") - width, pl.when("full").then(edges[0])),
+        tp="positive",
+        fp="negative",
+    )
+    steps = pl.concat([at_or_above, below_all], how="diagonal_relaxed").drop_nulls("edge")
+    steps = steps.sort("series", "edge", "tp", "fp").unique(
+        ["series", "edge"], keep="first", maintain_order=True
+    )
+    bars = pl.concat(
+        steps.select(
+            "series",
+            truth=pl.lit(name),
+            low=edge,
+            high=edge.shift(-1).over("series"),
+            count=(pl.col(above) - pl.col(above).shift(-1).over("series")).cast(pl.Float64),
+            total=name,
+        )
+        for name, (above, _) in _CLASSES.items()
+    ).filter(pl.col("count") > 0)
+    notes = [] if series["full"].all() else ["The outer bars also hold any scores beyond them"]
+    return bars, width, notes
+
+
+def _layers(height_title: str, *, has_threshold: bool) -> list[alt.Chart]:
+    across = alt.X(
+        "low:Q", title="Score", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=5, grid=False)
+    )
+    up = alt.Y("height:Q", title=height_title, axis=style.LIGHT_AXIS)
+    colour = alt.Color("truth:N", **style.colours(list(_CLASSES), "truth"))
+    tooltip = [
+        *style.tooltips(truth="Truth"),
+        *style.number_tooltips(low="Scores from", high="Up to"),
+        alt.Tooltip("count:Q", title="Count", format=",.12~r"),
+    ]
+    layers = [
+        style.marks("bar")
+        .mark_rect(opacity=0.6)
+        .encode(across, up, colour, x2="high:Q", y2=alt.Y2Datum(0), tooltip=tooltip)
+    ]
+    if not has_threshold:
+        return layers
+    outcomes = style.marks("outcome").mark_text(
+        align=alt.ExprRef("datum.side > 0 ? 'left' : 'right'"),
+        dx=alt.ExprRef("datum.side * 5"),
+        dy=alt.ExprRef("datum.truth == 'positive' ? 0 : 12"),
+        y=8,
+        fontWeight="bold",
+    )
+    return [
+        *layers,
+        style.marks("room").mark_point(opacity=0, aria=False).encode(up),
+        style.marks("chosen")
+        .mark_rule(color=style.INK, strokeWidth=1.5)
+        .encode(across, tooltip=style.number_tooltips(low="Threshold")),
+        outcomes.encode(across, colour, text="text:N"),
+    ]

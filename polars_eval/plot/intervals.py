@@ -1,0 +1,225 @@
+"""Estimates as points with intervals."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from polars_eval.core.frames import EagerTable
+from polars_eval.core.options import whole_number
+from polars_eval.plot import style
+from polars_eval.plot.directions import badness, no_gap
+from polars_eval.plot.series import Split, split
+from polars_eval.plot.wording import count_text, number_text, value_text
+
+_VERDICTS = {
+    "pass": (style.BLUE, "circle"),
+    "fail": (style.VERMILION, "square"),
+    "inconclusive": (style.PALETTE[4], "diamond"),
+    "skipped": ("#999999", "triangle-up"),
+    "no limit": (style.INK, "cross"),
+}
+_WIDTH = 200
+
+
+def estimates(table: EagerTable | pl.LazyFrame, *, columns: int = 3) -> style.Chart:
+    """Points with intervals and sample sizes, from any table with the columns `metric value low high`.
+
+    Each metric has a panel, `columns` to a row, and each model a colour. A difference or a ratio has the line
+    of no gap, and the verdicts of `check` are shown. An arrow means that an interval has no end, and a pale
+    band is the `error_bound` of a binned estimate.
+
+    >>> frame = pl.DataFrame({"y": [0, 1, 1, 1], "p": [0, 1, 0, 1], "g": ["a", "a", "b", "b"]})
+    >>> pe.plot.estimates(pe.evaluate(frame, "y", y_pred="p", metrics="recall", by="g"))
+    alt.LayerChart(...)
+    """
+    columns = whole_number("columns", columns)
+    found = worst_estimates(table)
+    rows = _described(found)
+    models = rows["model"].unique(maintain_order=True).to_list() if found.models else []
+    metrics = rows["metric"].unique(maintain_order=True).to_list()
+    verdicts = [name for name in _VERDICTS if name in rows["verdict"]]
+    channels = _channels(models, verdicts if verdicts != ["no limit"] else [])
+    title = style.heading("Estimates", [*_interval_note(found.rows), *found.notes], empty=rows.is_empty())
+
+    one_scale = len({no_gap(metric) for metric in metrics}) <= 1 and rows["value"].abs().le(1).all()
+    if len(metrics) <= 1 or (one_scale and not found.slice_keys):
+        if found.slice_keys:
+            panel = _panel(rows, metrics, found.key_title(with_model=False) or "Slice", channels)
+        else:
+            panel = _panel(rows.with_columns(row="metric"), metrics, "Metric", channels)
+        return style.keep_apart(panel.properties(title=title))
+
+    # Metrics on different scales cannot share an axis.
+    order = rows["row"].unique(maintain_order=True).to_list()
+    row_title = (found.key_title(with_model=False) or "Slice") if found.slice_keys else None
+    panels = [
+        _panel(rows.filter(metric=metric), [metric], None if index % columns else row_title, channels, order)
+        for index, metric in enumerate(metrics)
+    ]
+    grid = alt.ConcatChart(concat=panels, columns=columns, spacing=24)
+    return style.keep_apart(alt.ConcatChart(concat=[grid], title=title))
+
+
+def worst_estimates(table: object) -> Split:
+    """The slices of a table of estimates that a chart has room for."""
+    found = split(table, ["metric", "value", "low", "high"], "`pe.evaluate` or another table of estimates")
+    return found.worst(_badness(found.rows))
+
+
+def _badness(rows: pl.DataFrame) -> pl.DataFrame:
+    """A failed limit comes first, and then the slice that is nearest to the bottom on any metric."""
+    failed = pl.col("verdict").eq_missing("fail") if "verdict" in rows else pl.lit(False)
+    ranks = [
+        part.select("series", badness=badness(str(metric)).rank() / pl.col("value").count() + failed)
+        for (metric,), part in rows.partition_by("metric", as_dict=True).items()
+    ]
+    nothing = pl.DataFrame(schema={"series": pl.UInt32, "badness": pl.Float64})
+    return pl.concat([nothing, *ranks]).group_by("series").max()
+
+
+def _described(found: Split) -> pl.DataFrame:
+    """The rows to draw, in order, with their text."""
+    rows = found.labels().join(
+        found.rows.select(pl.exclude("name", "model", "slice", "place")),
+        on="series",
+        maintain_order="left_right",
+    )
+    drawn = []
+    for row in rows.iter_rows(named=True):
+        low, high, bound = row["low"], row["high"], row.get("error_bound")
+        size = next((name for name in ("n", "support") if row.get(name) is not None), None)
+        summary = [number_text(row["value"]), *([f"{size} = {count_text(row[size])}"] if size else [])]
+        drawn.append(
+            {
+                "row": row["slice"],
+                "model": row["model"],
+                "metric": value_text(row["metric"]),
+                "value": row["value"],
+                "low": low,
+                "high": high,
+                "bound": bound or None,
+                "verdict": row.get("verdict") or "no limit",
+                "summary": " · ".join(filter(None, [*summary, row.get("verdict")])),
+                "interval": "none" if low is high is None else f"{number_text(low)} to {number_text(high)}",
+                "details": _details(row),
+            }
+        )
+    texts = dict.fromkeys(["row", "model", "metric", "verdict", "summary", "interval", "details"], pl.String)
+    return pl.DataFrame(drawn, texts | dict.fromkeys(["value", "low", "high", "bound"], pl.Float64))
+
+
+def _details(row: dict[str, Any]) -> str:
+    names = [
+        "support",
+        "reference",
+        "baseline",
+        "candidate",
+        "low_slice",
+        "high_slice",
+        "rest",
+        "p_adjusted",
+        "error_bound",
+        "note",
+    ]
+    return "; ".join(
+        f"{name}: {count_text(value) if isinstance(value, float) else value_text(value)}"
+        for name in names
+        if (value := row.get(name)) is not None
+    )
+
+
+def _interval_note(rows: pl.DataFrame) -> list[str]:
+    levels = rows["confidence"].drop_nulls().unique().to_list() if "confidence" in rows else []
+    return [f"Lines are {100 * levels[0]:g}% intervals"] if len(levels) == 1 and rows["low"].count() else []
+
+
+def _channels(models: list[str], verdicts: list[str]) -> dict[str, Any]:
+    """Models take the colours. Verdicts take the shapes, and the colours too where there are no models."""
+    channels: dict[str, Any] = {"color": alt.value(style.BLUE)}
+    if verdicts:
+        colours, shapes = zip(*(_VERDICTS[name] for name in verdicts), strict=True)
+        channels["shape"] = alt.Shape("verdict:N", scale=alt.Scale(domain=verdicts, range=shapes))
+        channels["color"] = alt.Color(
+            "verdict:N", scale=alt.Scale(domain=verdicts, range=colours), legend=alt.Legend(symbolOpacity=1)
+        )
+    if models:
+        channels["color"] = alt.Color("model:N", **style.colours(models, "model"))
+    return channels
+
+
+def _extent(rows: pl.DataFrame, centre: float | None) -> tuple[float, float]:
+    ends = rows.select("value", "low", "high", "least", "most")
+    values = pl.concat([*ends.get_columns(), pl.Series([centre], dtype=pl.Float64)])
+    finite = values.filter(values.is_finite()).to_list() or [0.0, 1.0]
+    low, high = min(finite), max(finite)
+    margin = 0.05 * (high - low or abs(high) or 1)
+    return low - margin * (3 if -math.inf in values else 1), high + margin * (3 if math.inf in values else 1)
+
+
+def _panel(
+    rows: pl.DataFrame,
+    metrics: Sequence[str],
+    row_title: str | None,
+    channels: dict[str, Any],
+    order: list[str] | None = None,
+) -> alt.LayerChart:
+    centre = no_gap(metrics[0]) if metrics else None
+    order = order or rows["row"].unique(maintain_order=True).to_list()
+    value, low, high, bound = map(pl.col, ("value", "low", "high", "bound"))
+    rows = rows.with_columns(least=pl.coalesce(low, value) - bound, most=pl.coalesce(high, value) + bound)
+    left, right = _extent(rows, centre)
+    rows = rows.drop("bound").with_columns(
+        pl.col("value", "low", "high", "least", "most").clip(left, right),
+        open_low=low == -math.inf,
+        open_high=high == math.inf,
+        # Estimates that share a row, as several models do, each get a line of it.
+        lane=pl.int_range(pl.len()).over("row"),
+    )
+    lanes = rows["lane"].n_unique()
+
+    title = metrics[0] if len(metrics) == 1 else "Value"
+    scale = alt.Scale(domain=[left, right], nice=False, zero=False)
+    names = alt.Axis(ticks=False, domain=False, labelPadding=6, labelLimit=300) if row_title else None
+
+    def across(field: str) -> alt.X:
+        return alt.X(f"{field}:Q", title=title, scale=scale, axis=style.LIGHT_AXIS)
+
+    def having(test: str) -> alt.Chart:
+        layer: alt.Chart = base.transform_filter(test).encode(color=channels["color"])
+        return layer
+
+    base = alt.Chart().encode(
+        alt.Y(
+            "row:N",
+            title=row_title,
+            scale=alt.Scale(domain=order, paddingInner=0.25, paddingOuter=0.125),
+            axis=names,
+        ),
+        alt.YOffset("lane:O", title="Line"),
+        tooltip=style.tooltips(
+            row="Slice", metric="Metric", summary="Value", interval="Interval", details="Details"
+        ),
+    )
+    arrow: dict[str, Any] = {"filled": True, "opacity": 1, "size": 60}
+    layers = [
+        having("isValid(datum.least)")
+        .mark_rule(strokeWidth=7, opacity=0.25)
+        .encode(across("least"), x2="most:Q"),
+        having("isValid(datum.low) && isValid(datum.high)")
+        .mark_rule(strokeWidth=2)
+        .encode(across("low"), x2="high:Q"),
+        having("datum.open_low").mark_point(shape="triangle-left", **arrow).encode(across("low")),
+        having("datum.open_high").mark_point(shape="triangle-right", **arrow).encode(across("high")),
+        having("isValid(datum.value)").mark_point(**arrow).encode(across("value"), **channels),
+        base.mark_text(align="left", x=_WIDTH + 8, fontSize=10, color=style.INK).encode(text="summary:N"),
+    ]
+    if centre is not None:
+        line = alt.Chart(pl.DataFrame({"value": [centre]})).mark_rule(color=style.GREY, strokeDash=[4, 4])
+        layers.insert(0, line.encode(across("value")))
+    height = max(len(order), 1) * (8 + 14 * max(lanes, 1))
+    return alt.LayerChart(
+        data=style.chart_data(rows), layer=[alt.LayerChart(layer=layers)], width=_WIDTH, height=height
+    )

@@ -1,0 +1,71 @@
+"""The calibration diagram."""
+
+from typing import cast
+
+import altair as alt
+import polars as pl
+
+from polars_eval.core.frames import EagerTable
+from polars_eval.metrics.calibration import CalibrationMetric
+from polars_eval.metrics.records import lookup
+from polars_eval.plot import style
+from polars_eval.plot.overlay import Overlay
+from polars_eval.plot.series import split
+from polars_eval.plot.thinning import points_each, thin
+
+_MOST_LABELS = 12
+
+
+def calibration(table: EagerTable | pl.LazyFrame) -> style.Chart:
+    """The share of positives against the mean score in each bin of a calibration table.
+
+    A calibrated model lies on the diagonal. Whiskers are the table's intervals, and a point's area is the
+    size of its bin.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]})
+    >>> pe.plot.calibration(pe.calibration_table(frame, "y", "s", bins=2))
+    alt.LayerChart(...)
+    """
+    own = ["bin", "n", "mean_score", "positive_rate", "low", "high"]
+    bins = split(table, own, "`pe.calibration_table`")
+    error = cast(CalibrationMetric, lookup("calibration_error"))
+    off_diagonal = error.formula(pl.col("positive_rate") - pl.col("mean_score"), pl.col("n"))
+    bins = bins.worst(bins.rows.group_by("series").agg(badness=off_diagonal))
+    overlay = Overlay.of(bins)
+    points = bins.rows.select("series", "n", "low", "high", x="mean_score", y="positive_rate")
+    points = points.drop_nulls(["x", "y"]).sort("series", "x")
+    points, notes = thin(points, pl.col("x"), points_each(len(bins.shown)), peaks=["y"])
+
+    across = alt.X("x:Q", **style.unit_axis("Mean score"))
+    up = style.unit_axis("Share of positives")
+    each_bin = style.marks("bin").encode(across, alt.Y("y:Q", **up), overlay.colour())
+    size = alt.Size(
+        "n:Q",
+        scale=alt.Scale(range=[8, 70 if overlay.panels else 180]),
+        legend=alt.Legend(title="bin size", tickCount=3, symbolFillColor=style.GREY),
+    )
+    tooltip = [
+        *overlay.name_tooltip(),
+        alt.Tooltip("n:Q", title="Bin size", format=",.12~r"),
+        *style.number_tooltips(x="Mean score", y="Share of positives", low="Low", high="High"),
+    ]
+    layers = [
+        style.marks("diagonal")
+        .mark_rule(color=style.GREY, strokeDash=[4, 4])
+        .encode(across, alt.Y("y:Q", **up), x2="x2:Q", y2="y2:Q"),
+        each_bin.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up), y2="high:Q"),
+        each_bin.mark_line(strokeWidth=1.5),
+        each_bin.mark_circle(opacity=1).encode(size, tooltip=tooltip),
+    ]
+    if len(bins.shown) == 1 and points.height <= _MOST_LABELS:
+        sizes = style.marks("bin").mark_text(
+            angle=270,
+            align=alt.ExprRef("datum.y < 0.75 ? 'left' : 'right'"),
+            dx=alt.ExprRef("datum.y < 0.75 ? 8 : -8"),
+            fontSize=9,
+            color=style.GREY,
+        )
+        at_whisker = sizes.transform_calculate(end="(datum.y < 0.75 ? datum.high : datum.low) || datum.y")
+        layers.append(at_whisker.encode(across, alt.Y("end:Q", **up), alt.Text("n:Q", format=",.0f")))
+    diagonal = overlay.one_series_a_plot().select("series", x=0.0, y=0.0, x2=1.0, y2=1.0)
+    return overlay.finish(layers, style.stacked(bin=points, diagonal=diagonal), "Calibration", *notes)

@@ -1,0 +1,87 @@
+"""Metrics against the threshold."""
+
+import json
+from collections.abc import Sequence
+
+import altair as alt
+import polars as pl
+
+from polars_eval.core.errors import listed
+from polars_eval.core.frames import EagerTable
+from polars_eval.metrics.confusion import CELLS
+from polars_eval.plot import style
+from polars_eval.plot.operating_points import Threshold, chosen_rows, rate, read_curves, worst_curves
+from polars_eval.plot.thinning import points_each, thin
+from polars_eval.plot.wording import value_text
+
+
+def thresholds(
+    table: EagerTable | pl.LazyFrame,
+    *,
+    metrics: str | Sequence[str] | None = None,
+    threshold: Threshold = None,
+) -> style.Chart:
+    """Metrics against the threshold, with a panel for each slice and model.
+
+    `metrics` names columns of the threshold table or count metrics; the default is the table's own metrics.
+    `threshold` draws a line, and is given as in `roc`.
+
+    >>> frame = pl.DataFrame({"y": [0, 0, 1, 1], "s": [0.1, 0.6, 0.4, 0.9]})
+    >>> pe.plot.thresholds(pe.threshold_table(frame, "y", "s"), metrics=["precision", "recall", "f1"])
+    alt.LayerChart(...)
+    """
+    curves = worst_curves(read_curves(table, needs_negatives=False))
+    values = _metric_values(curves.rows, metrics)
+    fields = [f"metric{index}" for index in range(len(values))]
+    names = list(map(value_text, values))
+    x = pl.col("threshold")
+    rows = curves.rows.select("series", x, **dict(zip(fields, values.values(), strict=True)))
+    rows = rows.filter(x.is_finite())
+    along = ((x - x.min()) / (x.max() - x.min())).fill_nan(0)
+    lines, notes = thin(rows, along, points_each(len(curves.shown)), peaks=fields)
+    labels = curves.labels().select("series", panel="name", place=pl.int_range(pl.len()))
+    drawn = style.stacked(
+        curve=lines.with_columns(pl.col(fields).round_sig_figs(6)),
+        chosen=chosen_rows(curves, threshold).select("series", threshold="chosen"),
+    ).join(labels, on="series", maintain_order="left")
+
+    # Between two scores nothing changes, but between two points of a grid anything may.
+    exact = "tn" not in curves.rows or curves.rows["threshold"].is_infinite().any()
+    fractions = all(lines[field].is_between(0, 1).all() for field in fields)
+    across = alt.X("threshold:Q", title="Threshold", scale=alt.Scale(zero=False), axis=style.LIGHT_AXIS)
+    up = alt.Y("value:Q", **(style.unit_axis("Value") if fractions else {"title": "Value"}))
+    curve = (
+        style.marks("curve")
+        .transform_fold([*fields], as_=["field", "value"])
+        .transform_filter("isValid(datum.value)")
+        .transform_calculate(metric=f"{json.dumps(dict(zip(fields, names, strict=True)))}[datum.field]")
+    ).encode(across, up, alt.Color("metric:N", **style.colours(names, "metric")))
+    tooltip = [*style.tooltips(metric="Metric"), *style.number_tooltips(threshold="Threshold", value="Value")]
+    layers = [
+        curve.mark_line(interpolate="step-before" if exact and not notes else "linear"),
+        curve.mark_circle(size=60, opacity=0, aria=False).encode(tooltip=tooltip),
+        style.marks("chosen").mark_rule(color=style.INK).encode(across, tooltip=tooltip[1]),
+    ]
+    return style.arrange(
+        layers,
+        drawn,
+        "Metrics by threshold",
+        [*curves.notes, *notes],
+        **style.wide_panels(labels.height, curves.key_title()),
+    )
+
+
+def _metric_values(rows: pl.DataFrame, metrics: str | Sequence[str] | None) -> dict[str, pl.Expr]:
+    if metrics is None:
+        numeric = rows.select(pl.selectors.numeric()).columns
+        metrics = [name for name in numeric if name not in ("series", "threshold", *CELLS)]
+        metrics = metrics or ["precision", "recall"]
+    names = [metrics] if isinstance(metrics, str) else list(metrics)
+    if not 1 <= len(names) <= len(style.PALETTE):
+        raise ValueError(
+            f"`metrics` holds {listed(names)}; name from 1 to {len(style.PALETTE)}, so that each has a colour"
+        )
+    return {
+        name: (pl.selectors.by_name(name).as_expr() if name in rows else rate(name)).cast(pl.Float64)
+        for name in names
+    }

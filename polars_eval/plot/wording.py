@@ -1,0 +1,82 @@
+"""Keys, classes and numbers as the text that a chart or a page shows."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from polars_eval.core.slices import OVERALL, SLICING, slicing_uses
+
+MODEL = "model"
+CLASS = "class"
+NULL = "(null)"
+_LONGEST = 40
+# XML has no way to write most of these, so one of them would spoil a whole SVG file.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+# Vega fails on a title or legend entry that is also a member of every JavaScript object.
+_INHERITED = re.compile(
+    r"constructor|valueOf|to(Locale)?String|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|__\w+__"
+)
+
+
+def value_text(value: object) -> str:
+    """A key's value or a class. Null and the empty string stay visible."""
+    if value is None:
+        return NULL
+    text = _UNPRINTABLE.sub(lambda found: repr(found.group())[1:-1], str(value))
+    if _INHERITED.fullmatch(text):
+        return f"{text} "
+    return text if text.strip() else f'"{text}"'
+
+
+def used_keys(keys: Mapping[str, object]) -> dict[str, object]:
+    """The keys that say something about a row: not `slicing`, nor those that its slicing leaves null."""
+    slicing = keys.get(SLICING)
+    return {
+        name: value
+        for name, value in keys.items()
+        if name != SLICING and (slicing is None or value is not None or slicing_uses(str(slicing), name))
+    }
+
+
+def slice_text(keys: Mapping[str, object]) -> str:
+    """A slice in words. Keys are named only where slicings differ; otherwise a title names them once."""
+    used = used_keys(keys)
+    if SLICING not in keys:
+        return ", ".join(value_text(value) for value in used.values())
+    parts = [
+        value_text(value) if name == MODEL else f"{value_text(name)} = {value_text(value)}"
+        for name, value in used.items()
+    ]
+    return ", ".join(parts or [OVERALL])
+
+
+def distinct_labels(texts: Iterable[str]) -> list[str]:
+    """Short labels that differ, because a chart would merge two things of one name."""
+    seen: Counter[str] = Counter()
+    labels = []
+    for text in texts:
+        label = text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}…{text[1 - _LONGEST // 2 :]}"
+        while seen[label]:
+            seen[label] += 1
+            label = f"{label} ({seen[label]})"
+        seen[label] += 1
+        labels.append(label)
+    return labels
+
+
+def number_text(value: float | None) -> str:
+    """An estimate, to three decimals or to three digits, whichever suits its size."""
+    if value is None:
+        return "undefined"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    size = abs(value)
+    if size >= 1e9 or 0 < size < 0.001:
+        return f"{value:.2e}"
+    return f"{value:,.{0 if size >= 1000 else 1 if size >= 100 else 2 if size >= 10 else 3}f}"
+
+
+def count_text(count: float) -> str:
+    """A count, which has a fraction only when it is a sum of weights."""
+    return f"{count:,.0f}" if float(count).is_integer() else number_text(count)

@@ -1,0 +1,47 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import polars_eval as pe
+
+ROWS = st.lists(st.tuples(st.booleans(), st.integers(-50, 50)), min_size=1, max_size=30)
+
+
+def bars_of(table, **options):
+    return pe.plot.score_distribution(table, **options).data.filter(kind="bar")
+
+
+@given(ROWS, st.sampled_from([1e-6, 0.01, 1.0, 1e9]), st.sampled_from([{}, {"exact": False}]))
+def test_each_bar_counts_the_rows_between_its_edges(rows, unit, options):
+    frame = pl.DataFrame(rows, ["y", "s"], orient="row").with_columns(pl.col("s") * unit)
+    bars = bars_of(pe.threshold_table(frame, "y", "s", **options), threshold=3.3 * unit)
+    assert bars["count"].sum() == frame.height
+    for truth, low, high, count in bars.select("truth", "low", "high", "count").rows():
+        inside = frame.filter(pl.col("s").is_between(low, high, closed="left"), y=truth == "positive")
+        assert inside.height == count
+
+
+def test_the_four_outcomes_are_the_areas_beside_the_line(textbook, draw):
+    chart = pe.plot.score_distribution(pe.threshold_table(textbook, "y", "s"), threshold=0.33, bins=3)
+    area = (pl.col("height") * (pl.col("high") - pl.col("low")) / 0.2).sum().round(9)
+    areas = chart.data.filter(kind="bar").group_by("truth", pl.col("low") >= 0.33).agg(area)
+    assert set(areas.rows()) == {
+        ("positive", True, 5),
+        ("positive", False, 2),
+        ("negative", True, 1),
+        ("negative", False, 2),
+    }
+    picture = draw(chart)
+    assert sorted(picture.texts()) == ["FN 2", "FP 1", "TN 2", "TP 5"]
+    assert len(picture.marks("rule")) == 1
+
+
+def test_a_grid_keeps_the_rows_beyond_its_ends(textbook):
+    bars = bars_of(pe.threshold_table(textbook, "y", "s", thresholds=[0.3, 0.5]))
+    assert bars.filter(truth="positive")["count"].to_list() == [1, 2, 4]
+
+
+def test_normalised_classes_have_the_same_area(textbook):
+    bars = bars_of(pe.threshold_table(textbook, "y", "s"), normalize=True)
+    assert bars.group_by("truth").agg(pl.col("height").sum())["height"].to_list() == pytest.approx([1, 1])

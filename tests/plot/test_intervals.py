@@ -1,0 +1,77 @@
+import math
+
+import polars as pl
+import pytest
+
+import polars_eval as pe
+
+
+def table_of(metric, *rows, **more):
+    table = pl.DataFrame(rows, ["g", "value", "low", "high"], orient="row")
+    return table.select("g", pl.lit(metric).alias("metric"), "value", "low", "high", **more)
+
+
+def test_points_lie_on_their_intervals_beside_their_sample_sizes(draw):
+    picture = draw(pe.plot.estimates(table_of("recall", ("a", 0.5, 0.25, 1.0), n=1200)))
+    (point,), (interval,) = picture.marks("symbol"), picture.marks("rule")
+    assert picture.place(point)[0] - picture.place(interval)[0] == pytest.approx(
+        float(interval.get("x2")) / 3
+    )
+    assert picture.texts() == ["0.500 · n = 1,200"]
+
+
+@pytest.mark.parametrize(("metric", "centre"), [("recall_difference", 0.0), ("recall_ratio", 1.0)])
+def test_a_gap_has_the_line_of_no_gap(metric, centre, draw):
+    picture = draw(pe.plot.estimates(table_of(metric, ("a", centre, None, None), ("b", 0.5, None, None))))
+    (line,) = picture.marks("rule")
+    assert picture.place(line)[0] == picture.place(picture.marks("symbol")[0])[0]
+
+
+def test_undefined_values_and_endless_intervals_show(draw):
+    table = table_of("fpr_ratio", ("a", None, None, None), ("b", 2.0, 0.5, math.inf))
+    picture = draw(pe.plot.estimates(table))
+    assert picture.texts() == ["undefined", "2.000"]
+    assert (len(picture.marks("symbol")), len(picture.marks("rule"))) == (2, 2)
+
+
+def test_an_error_bound_is_a_band_around_the_interval(draw):
+    picture = draw(pe.plot.estimates(table_of("roc_auc", ("a", 0.5, 0.4, 0.6), error_bound=0.1)))
+    band, interval = (float(rule.get("x2")) for rule in picture.marks("rule"))
+    assert band == pytest.approx(2 * interval)
+
+
+def test_verdicts_differ_in_words_and_shape_as_well_as_colour(sliced, draw):
+    estimates = pe.evaluate(sliced(["a", "b"]), "y", y_score="s", metrics="roc_auc", by="g")
+    picture = draw(pe.plot.estimates(pe.check(estimates, at_least={"roc_auc": 0.6})))
+    assert [text.split(" · ")[-1] for text in picture.texts()] == ["fail", "pass"]
+    assert len({(point.get("d")) for point in picture.marks("symbol")}) == 2
+
+
+@pytest.mark.parametrize(
+    ("metric", "worst"), [("recall", "low"), ("AP50", "low"), ("mae", "high"), ("mean_error", "low")]
+)
+def test_which_slices_are_worst_depends_on_the_metric(metric, worst, draw, monkeypatch):
+    monkeypatch.setenv("POLARS_EVAL_MAX_CHART_SLICES", "1")
+    table = table_of(metric, ("middle", 0.1, 0.0, 1.0), ("low", -0.9, -1.0, 1.0), ("high", 0.5, 0.0, 1.0))
+    assert {"low", "middle", "high"} & set(draw(pe.plot.estimates(table)).words) == {worst}
+
+
+def test_each_model_has_a_line_and_a_colour_in_each_metrics_panel(sliced, draw):
+    frame = sliced(["a", "b"]).with_columns(t=1 - pl.col("s"))
+    table = pe.evaluate(frame, "y", y_score=["s", "t"], metrics=["roc_auc", "brier"], by="g")
+    picture = draw(pe.plot.estimates(table))
+    points = picture.marks("symbol")
+    assert (len(points), len({point.get("fill") for point in points})) == (8, 2)
+    assert len({picture.place(point)[1] for point in points}) == 4
+
+
+def test_the_tables_of_every_analysis_are_drawn(sliced, draw):
+    frame = sliced(list("abc"), rows=200).with_columns(t=1 - pl.col("s"))
+    options = {"y_score": "s", "threshold": 0.5}
+    for table in (
+        pe.disparities(pe.evaluate(frame, "y", metrics=["recall", "fpr"], by="g", **options)),
+        pe.fairness(frame, "y", by="g", **options),
+        pe.compare(frame, "y", y_score=["s", "t"], metrics="roc_auc", by="g"),
+        pe.find_slices(frame, "y", features=["g"], metric="accuracy", **options),
+    ):
+        assert len(draw(pe.plot.estimates(table)).texts()) == table.height > 0
