@@ -1,8 +1,9 @@
 """The contract of every frame function: lazy in, lazy out, and a DataFrame for anything else."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeAlias, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, cast, overload
 
+import numpy as np
 import polars as pl
 
 from polars_eval.core.errors import plain_errors
@@ -68,8 +69,28 @@ def result_like(frame: object, compute: Callable[[], pl.DataFrame], schema: Sche
     """
 
     def run() -> pl.DataFrame:
-        with plain_errors():
+        # NumPy stands for null with NaN, which is no cause for a warning.
+        with plain_errors(), np.errstate(all="ignore"):
             table = compute()
         return pl.DataFrame([table.get_column(name).cast(dtype) for name, dtype in schema.items()])
 
     return pl.defer(run, schema=pl.Schema(schema)) if isinstance(frame, pl.LazyFrame) else run()
+
+
+Options = ParamSpec("Options")
+
+
+class FrameFunction(Protocol[Options]):
+    """To a type checker: a function that gives a LazyFrame for a LazyFrame, and a DataFrame otherwise."""
+
+    @overload
+    def __call__(
+        self, frame: pl.LazyFrame, /, *args: Options.args, **kwargs: Options.kwargs
+    ) -> pl.LazyFrame: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, frame: object, /, *args: Options.args, **kwargs: Options.kwargs) -> pl.DataFrame: ...
+
+
+def frame_function(function: Callable[Concatenate[Any, Options], Frame]) -> FrameFunction[Options]:
+    """Give a function those two overloads, so that its long signature is written once."""
+    return cast(FrameFunction[Options], function)

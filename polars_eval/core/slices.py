@@ -111,10 +111,12 @@ def resolve_by(by: By, schema: Mapping[str, pl.DataType], reserved: Collection[s
     for entries in given:
         columns = [column for entry in entries for column in _expand(entry, schema)]
         for column in columns:
-            _refuse_taken_name(column, keys, [*reserved, *([SLICING, OVERALL] if labelled else [SLICING])])
+            if not keys.get(column.name, column).expr.meta.eq(column.expr):
+                raise _rename_error(column.name, "shares its name with another key")
             keys[column.name] = column
         names = tuple(dict.fromkeys(column.name for column in columns))
         sets.setdefault(frozenset(names), names)
+    refuse_reserved(keys, [*reserved, SLICING, *[OVERALL] * labelled])
     return Slicings(keys, tuple(sets.values()), labelled)
 
 
@@ -125,17 +127,18 @@ def _expand(entry: IntoColumn, schema: Mapping[str, pl.DataType]) -> list[Column
     return [resolve_column(entry, "by", schema)]
 
 
-def _refuse_taken_name(key: Column, keys: Mapping[str, Column], reserved: Collection[str]) -> None:
-    if key.name in reserved:
-        cause = "is named like a column of the result"
-    elif key.name in keys and not keys[key.name].expr.meta.eq(key.expr):
-        cause = "shares its name with another key"
-    else:
-        return
-    raise ValueError(
-        f"the key `{key.name}` in `by` {cause}; rename it in the frame, "
-        f'or with `.alias("{key.name}_key")` on an expression such as `pl.col("{key.name}")`'
+def _rename_error(name: str, cause: str) -> ValueError:
+    return ValueError(
+        f"the key `{name}` in `by` {cause}; rename it in the frame, "
+        f'or with an alias, as in `pl.col("{name}").alias("{name}_key")`'
     )
+
+
+def refuse_reserved(keys: Iterable[str], reserved: Collection[str]) -> None:
+    """Refuse a key that is named like one of the result's own columns."""
+    for name in keys:
+        if name in reserved:
+            raise _rename_error(name, "is named like a column of the result")
 
 
 def keys_before(columns: Sequence[str], first_own: str, made_by: str) -> list[str]:

@@ -1,0 +1,43 @@
+"""A metric's value in every slice, and how each row bears on it: one module for each kind of summary."""
+
+from polars_eval.analysis.fits.calibration import fit_calibration
+from polars_eval.analysis.fits.classes import fit_classes, fit_ordinal
+from polars_eval.analysis.fits.counts import fit_counts
+from polars_eval.analysis.fits.fit import Fit
+from polars_eval.analysis.fits.losses import fit_loss
+from polars_eval.analysis.fits.ranking import Curves, fit_ranking
+from polars_eval.metrics.calibration import CalibrationMetric
+from polars_eval.metrics.confusion import ClassMetric, CountMetric, OrdinalMetric
+from polars_eval.metrics.curve import RankingMetric
+from polars_eval.metrics.requests import MetricRequest
+from polars_eval.metrics.row_loss import LossMetric
+from polars_eval.summary.sample import Sample
+
+
+class Fitter:
+    """Fits metrics to one sample, so that they share its counts and its sort.
+
+    With `exact`, ranking metrics do not settle for score bins.
+    """
+
+    def __init__(self, sample: Sample, *, exact: bool = True) -> None:
+        self.sample, self._curves = sample, Curves(sample, exact)
+
+    def fit(self, request: MetricRequest) -> Fit:
+        metric, sample = request.record, self.sample
+        if isinstance(metric, CountMetric) and request.average is not None:
+            return fit_classes(metric.averaged(request.average, request.zero_division), sample)
+        if isinstance(metric, ClassMetric | OrdinalMetric) and not sample.has_two_classes:
+            return (
+                fit_classes(metric, sample)
+                if isinstance(metric, ClassMetric)
+                else fit_ordinal(metric, sample)
+            )
+        if isinstance(metric, CountMetric | ClassMetric | OrdinalMetric):
+            return fit_counts(metric.for_two_classes(), sample)
+        if isinstance(metric, RankingMetric):
+            return fit_ranking(metric, request.contests, self._curves)
+        if isinstance(metric, CalibrationMetric):
+            return fit_calibration(metric, sample)
+        assert isinstance(metric, LossMetric)
+        return fit_loss(metric, sample)

@@ -1,0 +1,77 @@
+"""What every kind of metric reports about each slice."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_eval.stats.intervals import Bounds, Floats, Numbers
+
+
+class Noise(NamedTuple):
+    """A fit's sampling noise once clusters are allowed for, and the critical value to use.
+
+    `inflation` is how many times the variance exceeds that of independent rows.
+    """
+
+    std_error: Floats
+    size: Floats
+    inflation: Floats
+    z: Floats
+    seed: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    """Arrays by slice, with NaN for null.
+
+    Attributes:
+        variance: That of the value, if rows are independent.
+        support: The rows behind the value.
+        size: The number of equally weighted rows that those are worth.
+        limits: The interval, by the method named `method`. None where the metric admits none.
+        dof: The degrees of freedom of the variance.
+        influence: How much a unit of weight on each row moves the value. It needs the rows.
+        behind: Masks of the rows that the value rests on, one for each group that it needs. None is all.
+        hits: For a share whose rows are the same for any model: 1, 0, or NaN outside its support.
+    """
+
+    value: Floats
+    variance: Floats
+    support: Floats
+    size: Floats
+    range: tuple[float, float]
+    method: str | None
+    limits: Callable[[Noise], Bounds] | None
+    influence: Callable[[], Floats]
+    dof: Numbers = np.inf
+    behind: Callable[[], Sequence[NDArray[np.bool_]]] | None = None
+    hits: Callable[[], Floats] | None = None
+    error_bound: Floats | None = None
+    is_resampled: bool = False
+
+
+def evaluate_formula(formula: pl.Expr, **columns: Floats) -> Floats:
+    """A formula over arrays of one shape, given by the names of its columns."""
+    shape = next(iter(columns.values())).shape
+    table = pl.DataFrame({name: values.ravel() for name, values in columns.items()}, nan_to_null=False)
+    return (
+        table.lazy()
+        .select(formula.cast(pl.Float64))
+        .collect(engine="in-memory")
+        .to_series()
+        .to_numpy()
+        .reshape(shape)
+    )
+
+
+# The relative step of a central difference, at which its error and its rounding are both near 1e-10.
+STEP = 1e-5
+
+
+def slope(above: Floats, below: Floats, at: Floats) -> Floats:
+    """The derivative from values at `at` times 1 ± STEP. An empty cell has no rows for it to matter to."""
+    return np.where(at > 0, np.nan_to_num(above - below) / (2 * STEP * np.where(at > 0, at, 1.0)), 0.0)

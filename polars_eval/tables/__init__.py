@@ -1,0 +1,1 @@
+"""Confusion matrices, class reports, threshold tables and calibration tables."""
