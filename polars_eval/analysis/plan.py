@@ -28,6 +28,17 @@ class Plan:
     binned: bool
 
 
+def built_in_metrics(metrics: Mapping[str, MetricRequest | pl.Expr], function: str) -> list[MetricRequest]:
+    """The metrics of a function that tests, which it cannot do for the user's own expression."""
+    for name, request in metrics.items():
+        if isinstance(request, pl.Expr):
+            raise ValueError(
+                f"{function} cannot test your own expression `{name}`, whose noise it does not know; "
+                "name a built-in metric, or pass the expression to `evaluate`"
+            )
+    return [request for request in metrics.values() if isinstance(request, MetricRequest)]
+
+
 def plan_reading(
     data: Data,
     task: Task,

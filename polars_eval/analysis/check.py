@@ -1,0 +1,93 @@
+"""Verdicts against limits."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import polars as pl
+
+from polars_eval.analysis.estimate_table import estimate_keys
+from polars_eval.analysis.estimates import ERROR_BOUND
+from polars_eval.core.errors import DataError, listed, require_choice
+from polars_eval.core.frames import Frame, as_lazy, frame_function, result_like
+from polars_eval.core.options import number
+from polars_eval.core.slices import refuse_reserved
+
+
+def _limits(argument: str, given: Mapping[str, float] | None) -> dict[str, float]:
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(
+            f'`{argument}` is {given!r}; pass a mapping of metric to limit, such as {{"recall": 0.9}}'
+        )
+    return {name: number(f"{argument}[{name!r}]", limit) for name, limit in (given or {}).items()}
+
+
+def _limit_of_row(limits: dict[str, float], otherwise: float) -> pl.Expr:
+    return (
+        pl.col("metric").replace_strict(limits, default=otherwise, return_dtype=pl.Float64)
+        if limits
+        else pl.lit(otherwise)
+    )
+
+
+@frame_function
+def check(
+    estimates: object,
+    *,
+    at_least: Mapping[str, float] | None = None,
+    at_most: Mapping[str, float] | None = None,
+    use: Literal["interval", "value"] = "interval",
+    min_support: float = 0,
+) -> Frame:
+    """Add a `verdict` to any table of `metric value low high`. Limits are inclusive.
+
+    It is "pass" if the whole interval meets the limits, "fail" if none of it does, and "inconclusive" if it
+    spans a limit or is null. `use="value"` judges the value alone. Either is widened by any `error_bound`.
+    A row with less `support` than `min_support` is "skipped", and one with no limit gets null.
+
+    >>> estimates = pe.evaluate({"y": [1] * 20, "p": [1] * 19 + [0]}, "y", y_pred="p", metrics="recall")
+    >>> [pe.check(estimates, at_least={"recall": x})["verdict"].item() for x in (0.7, 0.9, 1.0)]
+    ['pass', 'inconclusive', 'fail']
+    """
+    require_choice("use", use, ["interval", "value"])
+    floors, ceilings = _limits("at_least", at_least), _limits("at_most", at_most)
+    for name in floors.keys() & ceilings.keys():
+        if floors[name] > ceilings[name]:
+            raise ValueError(f"`at_least` is above `at_most` for {name!r}, so nothing could pass; swap them")
+    lazy = as_lazy(estimates, "estimates")
+    schema = lazy.collect_schema()
+    refuse_reserved(estimate_keys(schema.names()), ["verdict"])
+    sizes = [name for name in ("support", "n") if name in schema]
+    if number("min_support", min_support, 0) and not sizes:
+        raise ValueError("`min_support` is set, but the table has no column `support`; keep that column")
+
+    slack = pl.col(ERROR_BOUND).fill_null(0.0) if ERROR_BOUND in schema else 0.0
+    low, high = (
+        pl.col(name if use == "interval" else "value").cast(pl.Float64).fill_nan(None)
+        for name in ("low", "high")
+    )
+    low, high = low - slack, high + slack
+    floor, ceiling = _limit_of_row(floors, float("-inf")), _limit_of_row(ceilings, float("inf"))
+    verdict = (
+        pl.when(~pl.col("metric").is_in([*floors, *ceilings]))
+        .then(pl.lit(None, pl.String))
+        .when(pl.col(sizes[0]) < min_support if sizes else pl.lit(False))
+        .then(pl.lit("skipped"))
+        .when((high < floor) | (low > ceiling))
+        .then(pl.lit("fail"))
+        .when((low >= floor) & (high <= ceiling))
+        .then(pl.lit("pass"))
+        .otherwise(pl.lit("inconclusive"))
+    )
+
+    def compute() -> pl.DataFrame:
+        table = lazy.collect()
+        present = table["metric"].unique(maintain_order=True).to_list()
+        for argument, limits in (("at_least", floors), ("at_most", ceilings)):
+            if absent := [name for name in limits if name not in present]:
+                raise DataError(
+                    f"`{argument}` has a limit on {listed(absent)}, which is not in the table; "
+                    f"its metrics are {listed(present, most=40)}, so limit one of those or evaluate this one too"
+                )
+        return table.with_columns(verdict=verdict)
+
+    return result_like(estimates, compute, dict(schema) | {"verdict": pl.String()})

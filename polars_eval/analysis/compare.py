@@ -1,0 +1,221 @@
+"""Two models on the same rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from polars_eval.analysis.estimate_table import numbers
+from polars_eval.analysis.estimates import LEADING, Columns, Words, note_undefined, stack_metrics
+from polars_eval.analysis.fits import Fitter
+from polars_eval.analysis.fits.fit import Fit
+from polars_eval.analysis.plan import built_in_metrics, plan_reading
+from polars_eval.analysis.uncertainty import Design, interval
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.errors import listed
+from polars_eval.core.frames import Frame, frame_function, result_like
+from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.options import confidence_level, whole_number
+from polars_eval.core.slices import By
+from polars_eval.metrics.confusion import Average, ConfusionMetric
+from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics
+from polars_eval.stats import intervals, tests
+from polars_eval.stats.gaps import Estimates, gap_interval, gap_p_value
+from polars_eval.stats.intervals import Floats, critical_value
+from polars_eval.summary.data import Data
+from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
+from polars_eval.summary.sample import Sample
+from polars_eval.summary.tasks import Task, settle_metrics
+from polars_eval.summary.thresholds import IntoThreshold
+
+_COLUMNS = LEADING | {
+    "baseline": pl.Float64(),
+    "candidate": pl.Float64(),
+    "p_value": pl.Float64(),
+    "p_adjusted": pl.Float64(),
+    "n": pl.Int64(),
+    "n_missing": pl.Int64(),
+    "support": pl.Int64(),
+    "std_error": pl.Float64(),
+    "confidence": pl.Float64(),
+    "interval_method": pl.String(),
+    "note": pl.String(),
+}
+
+
+def _mcnemar(old: Floats, new: Floats, sample: Sample, confidence: float) -> dict[str, Floats]:
+    """From each row's hit under both models, which is NaN outside the metric's support."""
+    weight = sample.row_column("weight")
+    gains, losses, pairs = (
+        sample.row_total(weight * rows) for rows in (new > old, new < old, ~np.isnan(old))
+    )
+    low, high = tests.paired_share_difference(gains, losses, pairs, critical_value(confidence))
+    std_error = np.sqrt(gains + losses - (gains - losses) ** 2 / pairs) / pairs
+    return {"low": low, "high": high, "p_value": tests.mcnemar(gains, losses), "std_error": std_error}
+
+
+def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts: bool) -> dict[str, Floats]:
+    """From the difference of each row's influence on the two values. For ROC AUC this is DeLong's test."""
+    influence = new.influence() - old.influence()
+    paired = replace(
+        new, variance=design.independent_variance(influence), influence=lambda: influence, behind=None
+    )
+    spread = design.spread(paired)
+    # Few rows may change class, and then their variance is too low. Add two that do, as Bonett and Price do.
+    variance = spread.variance + (2 / np.fmin(old.size, spread.size) ** 2 if counts else 0.0)
+    # The variance of a class with one row is not known.
+    difference, std_error = new.value - old.value, np.sqrt(variance) + 0 * (old.variance + new.variance)
+    low, high = intervals.symmetric(difference, std_error, critical_value(confidence, spread.dof))
+    p_value = 2 * intervals.upper_tail(np.abs(difference) / std_error, spread.dof)
+    return {"low": low, "high": high, "p_value": p_value, "std_error": std_error}
+
+
+def _unpaired(fits: Sequence[Fit], design: Design, confidence: float, seed: int) -> dict[str, Floats]:
+    """From the two models' own intervals, which is wider than needed but never a point."""
+    z, no = critical_value(confidence), np.zeros(design.sample.size, np.bool_)
+    old, new = (
+        Estimates(
+            fit.value,
+            *interval(fit, design.spread(fit), confidence, seed),
+            z + no,
+            no,
+            no,
+            no - np.inf,
+            no + np.inf,
+        )
+        for fit in fits
+    )
+    low, high = gap_interval(new, old, z, "difference")
+    return {"low": low, "high": high, "p_value": gap_p_value(new, old)}
+
+
+def _difference(
+    request: MetricRequest, fitters: Sequence[Fitter], design: Design, confidence: float | None, seed: int
+) -> Columns:
+    sample, (old, new) = design.sample, (fitter.fit(request) for fitter in fitters)
+    method, note, nothing = Words(sample.size), Words(sample.size), np.full(sample.size, np.nan)
+    undefined = (new.value - old.value) * 0.0
+    note_undefined(note, request, undefined, sample)
+    found = dict.fromkeys(("low", "high", "p_value", "std_error"), nothing)
+    if confidence is not None and new.limits is None:
+        note.say(f"no interval: {request.record.name} is not an estimate of a rate or a mean")
+    elif confidence is not None:
+        if old.hits and new.hits and not design.suffix:
+            found = _mcnemar(old.hits(), new.hits(), sample, confidence)
+            name = "mcnemar"
+        else:
+            found = _linearised(
+                old, new, design, confidence, counts=isinstance(request.record, ConfusionMetric)
+            )
+            name = "paired-delong" if new.method == "delong-logit" else "paired-linearised"
+            flat = ~(found["std_error"] > 1e-12 * np.abs(new.value - old.value)) & ~np.isnan(undefined)
+            if flat.any():
+                apart = _unpaired((old, new), design, confidence, seed)
+                found |= {column: np.where(flat, values, found[column]) for column, values in apart.items()}
+                method.say(f"unpaired{design.suffix}", flat & ~np.isnan(found["low"]))
+        width = new.range[1] - new.range[0]
+        found = {column: values + undefined for column, values in found.items()}
+        found |= {column: np.clip(found[column], -width, width) for column in ("low", "high")}
+        method.say(f"{name}{design.suffix}", ~np.isnan(found["low"]))
+        note.say("no interval: there are too few rows or clusters", np.isnan(found["low"]))
+    fill = np.nan if request.zero_division is None else request.zero_division
+    baseline, candidate = (np.where(np.isnan(fit.value), fill, fit.value) for fit in (old, new))
+    return {
+        **found,
+        "value": candidate - baseline,
+        "baseline": baseline,
+        "candidate": candidate,
+        "n": sample.counted,
+        "n_missing": sample.missing,
+        "support": np.minimum(old.support, new.support),
+        "confidence": np.full(sample.size, confidence or np.nan),
+        "interval_method": method,
+        "note": note,
+    }
+
+
+@frame_function
+def compare(
+    frame: object,
+    y_true: IntoColumn | None = None,
+    *,
+    y_pred: IntoModels | None = None,
+    y_score: IntoModels | None = None,
+    threshold: IntoThreshold = None,
+    metrics: IntoMetrics = None,
+    by: By = None,
+    task: Task | None = None,
+    pos_label: PosLabel = None,
+    average: Average | None = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    from_logits: bool = False,
+    sample_weight: IntoColumn | None = None,
+    weight_kind: WeightKind = "sampling",
+    cluster: IntoColumn | None = None,
+    confidence: float | None = 0.95,
+    seed: int = 0,
+) -> Frame:
+    """New minus old, for `y_score=[old, new]` or `y_pred=[old, new]`, paired on the rows that both have.
+
+    Pairing takes out the noise that the two share, so it sees differences that two separate intervals hide.
+    ROC AUC gets DeLong's test, and accuracy and recall McNemar's exact one. Arguments are `evaluate`'s.
+
+    Returns:
+        The keys, then `metric value low high baseline candidate p_value p_adjusted n n_missing support
+        std_error confidence interval_method note`. `p_adjusted` is Holm's over the table.
+
+    >>> frame = {"y": [1, 1, 1, 0, 0], "old": [0, 0, 1, 0, 1], "new": [1, 1, 1, 0, 0]}
+    >>> pe.compare(frame, "y", y_pred=["old", "new"], metrics="accuracy").select("metric", "value", "p_value").rows()
+    [('accuracy_difference', 0.6, 0.25)]
+    """
+    level, seed = confidence_level(confidence), whole_number("seed", seed, 0)
+    arguments = Arguments(
+        y_true,
+        y_pred,
+        y_score,
+        threshold,
+        by,
+        pos_label,
+        labels,
+        from_logits,
+        sample_weight,
+        weight_kind,
+        cluster,
+    )
+    data = Data.of(frame, arguments, _COLUMNS)
+    data.refuse_without_rows(
+        "`compare` pairs the models row by row, and", "`evaluate` both and read their intervals"
+    )
+    inputs = data.inputs
+    if len(inputs.models) != 2:
+        given = listed(model.name for model in inputs.models if model.score or model.prediction)
+        raise ValueError(
+            f"`compare` needs two models, but got {given}; pass `y_score=[old, new]` or `y_pred=[old, new]`, "
+            f"from the columns {listed(inputs.source.schema, most=20)}"
+        )
+    task, settled = settle_metrics(inputs, parse_metrics(metrics), task, average, zero_division)
+    requests = built_in_metrics(settled, "`compare`")
+    if metrics is None:
+        requests = [
+            r for r in requests if not isinstance(r.record, ConfusionMetric) or r.record.needs_prediction
+        ]
+    needs = replace(
+        plan_reading(data, task, settled, exact=True, spread=level is not None).needs, paired=True
+    )
+
+    def compute() -> pl.DataFrame:
+        old, new = data.read(needs, "always")
+
+        def table(sample: Sample) -> pl.DataFrame:
+            fitters, design = [Fitter(sample), Fitter(replace(sample, coded=new))], Design(sample)
+            columns = {f"{r.name}_difference": _difference(r, fitters, design, level, seed) for r in requests}
+            return stack_metrics(sample.size, columns)
+
+        found = replace(data, inputs=replace(inputs, several=False)).by_slice([old], table)
+        return found.with_columns(
+            p_adjusted=pl.Series(tests.holm(numbers(found, "p_value")), nan_to_null=True)
+        )
+
+    return result_like(frame, compute, inputs.slicings.schema | _COLUMNS)

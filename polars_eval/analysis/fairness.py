@@ -1,0 +1,206 @@
+"""The widest gap between slices in the rates that fairness criteria compare."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from polars_eval.analysis import estimate_table as reading
+from polars_eval.analysis.estimate_table import GROUP, numbers
+from polars_eval.analysis.estimates import LEADING, SHARED_CLUSTERS
+from polars_eval.analysis.evaluate import evaluate
+from polars_eval.core.columns import IntoColumn
+from polars_eval.core.frames import Frame, frame_function, result_like
+from polars_eval.core.labels import PosLabel
+from polars_eval.core.options import confidence_level, whole_number
+from polars_eval.core.slices import By, refuse_reserved
+from polars_eval.stats.gaps import Kind, gap, gap_interval, pair_count
+from polars_eval.stats.intervals import Floats, critical_value
+from polars_eval.summary.data import Data
+from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
+from polars_eval.summary.thresholds import IntoThreshold
+
+_CRITERIA = {
+    "demographic_parity": ("selection_rate",),
+    "equal_opportunity": ("tpr",),
+    "equalized_odds": ("tpr", "fpr"),
+    "predictive_parity": ("precision",),
+}
+_ADDED = {
+    "low_slice": pl.String(),
+    "high_slice": pl.String(),
+    "n": pl.Int64(),
+    "support": pl.Int64(),
+    "confidence": pl.Float64(),
+    "note": pl.String(),
+}
+_NAMED_IN_A_NOTE = 5
+
+
+def _extremes(rates: pl.DataFrame, groups: pl.DataFrame, min_size: int) -> pl.DataFrame:
+    """For each group, the lowest and the highest slice of one rate, and what was left out."""
+    usable, value, words = pl.col(" usable"), pl.col("value"), pl.col(" slice")
+
+    def left_out(which: pl.Expr, cause: str) -> pl.Expr:
+        names, count = words.filter(which).head(_NAMED_IN_A_NOTE).str.join("; "), which.sum()
+        more = pl.when(count > _NAMED_IN_A_NOTE).then(
+            pl.format(" and {} more", count.cast(pl.Int64) - _NAMED_IN_A_NOTE)
+        )
+        return pl.when(count > 0).then(
+            pl.concat_str(pl.lit(f"left out, {cause}: "), names, more, ignore_nulls=True)
+        )
+
+    small, enough = pl.col("n") < min_size, usable.sum() > 1
+    by_value = {
+        name: pl.col(name).filter(usable).sort_by(value.filter(usable), maintain_order=True)
+        for name in ("value", " slice", "support")
+    }
+    found = rates.group_by(GROUP).agg(
+        lowest=pl.when(enough).then(by_value["value"].first()),
+        highest=pl.when(enough).then(by_value["value"].last()),
+        low_slice=pl.when(enough).then(by_value[" slice"].first()),
+        high_slice=pl.when(enough).then(by_value[" slice"].last()),
+        n=pl.col("n").filter(usable).sum(),
+        support=pl.col("support").filter(usable).min(),
+        small=left_out(small, f"fewer than {min_size} rows"),
+        undefined=left_out(~small & ~usable, f"{rates['metric'].first()} undefined"),
+        shared=pl.when((pl.col("note") == SHARED_CLUSTERS).any()).then(pl.lit(SHARED_CLUSTERS)),
+    )
+    return groups.select(GROUP).join(found, on=GROUP, how="left", maintain_order="left")
+
+
+def _widest_limits(rates: pl.DataFrame, size: int, confidence: float, kind: Kind) -> tuple[Floats, Floats]:
+    """Limits of the widest gap in one rate, from intervals of all pairs that hold together, by Bonferroni."""
+    estimates, group = reading.read_estimates(rates), rates[GROUP].to_numpy()
+    z = critical_value(1 - (1 - confidence) / pair_count(np.bincount(group).astype(np.float64)))[group]
+    limits = estimates.at(z)
+    lower, higher = (
+        pl.concat(
+            reading.contenders(group, sign * estimates.value, sign * limit) for limit in limits
+        ).unique()
+        for sign in (-1, 1)
+    )
+    small, large = reading.pairs(lower, higher)
+    if kind == "difference":
+        found = gap_interval(estimates[large], estimates[small], z[small], kind)
+        low, high = (np.clip(reading.reduce_by(group[small], x, size, np.maximum), 0, 1) for x in found)
+    else:
+        found = gap_interval(estimates[small], estimates[large], z[small], kind)
+        low, high = (np.clip(reading.reduce_by(group[small], x, size, np.minimum), 0, 1) for x in found)
+    return low, high
+
+
+def _criterion(
+    rates: Sequence[pl.DataFrame], extremes: Sequence[pl.DataFrame], confidence: float | None, kind: Kind
+) -> pl.DataFrame:
+    """The worse gap of the criterion's rates, which is null if any is."""
+    size, is_difference = extremes[0].height, kind == "difference"
+    ends = [(numbers(table, "highest"), numbers(table, "lowest")) for table in extremes]
+    values = np.stack([gap(*(pair if is_difference else pair[::-1]), kind) for pair in ends])
+    worse, worst = (np.max, np.argmax) if is_difference else (np.min, np.argmin)
+    value = worse(values, axis=0)
+    low = high = value * np.nan
+    if confidence is not None:
+        level = 1 - (1 - confidence) / len(rates)
+        limits = np.array(
+            [_widest_limits(table.filter(pl.col(" usable")), size, level, kind) for table in rates]
+        )
+        low, high = worse(limits, axis=0) + value * 0.0
+    named = pl.concat(extremes)[worst(values, axis=0) * size + np.arange(size)]
+    notes = [table[name] for name in ("small", "shared") for table in extremes[:1]] + [
+        table["undefined"] for table in extremes
+    ]
+    cause = pl.when(pl.col("low_slice").is_null()).then(
+        pl.lit("undefined: fewer than two slices can be compared")
+    )
+    cause = cause.when(pl.col("value").is_null()).then(pl.lit("undefined: the rate is 0 in every slice"))
+    floats = {"value": value, "low": low, "high": high}
+    return named.with_columns(
+        pl.Series(name, x, nan_to_null=True) for name, x in floats.items()
+    ).with_columns(
+        pl.col("n", "support").fill_null(0),
+        confidence=pl.lit(confidence, pl.Float64),
+        note=pl.concat_str(cause, *map(pl.lit, notes), separator=". ", ignore_nulls=True).replace("", None),
+    )
+
+
+@frame_function
+def fairness(
+    frame: object,
+    y_true: IntoColumn | None = None,
+    *,
+    y_pred: IntoModels | None = None,
+    y_score: IntoModels | None = None,
+    threshold: IntoThreshold = None,
+    by: By,
+    within: str | Sequence[str] | None = None,
+    min_size: int = 30,
+    pos_label: PosLabel = None,
+    sample_weight: IntoColumn | None = None,
+    weight_kind: WeightKind = "sampling",
+    cluster: IntoColumn | None = None,
+    confidence: float | None = 0.95,
+    seed: int = 0,
+) -> Frame:
+    """Demographic parity, equal opportunity, equalized odds and predictive parity between the slices of `by`.
+
+    Each comes as `_difference`, largest minus smallest, and `_ratio`, smallest over largest. Between many
+    small slices the widest gap is mostly noise, so read `low` and `high`, which allow for the search.
+    Slices with fewer than `min_size` rows, or whose rate is undefined, are left out and noted. `within` names
+    keys among `by` for each of whose values the gaps are taken separately. Other arguments are `evaluate`'s;
+    without `y_true` there is only demographic parity.
+
+    Returns:
+        The keys that are not compared, then `metric value low high low_slice high_slice n support confidence note`.
+
+    >>> frame = pl.DataFrame({"g": ["a", "a", "b", "b"], "p": [1, 1, 1, 0]})
+    >>> gaps = pe.fairness(frame, y_pred="p", by="g", min_size=1)
+    >>> gaps.select("metric", "value", "low_slice").rows()
+    [('demographic_parity_difference', 0.5, 'b'), ('demographic_parity_ratio', 0.5, 'b')]
+    """
+    level, min_size = confidence_level(confidence), whole_number("min_size", min_size, 0)
+    arguments = Arguments(
+        y_true, y_pred, y_score, threshold, by, pos_label, None, False, sample_weight, weight_kind, cluster
+    )
+    data = Data.of(frame, arguments, ())
+    keys, by_keys = data.key_schema(), list(data.inputs.slicings.keys)
+    compared = [key for key in by_keys if key not in reading.within_keys(within, by_keys)]
+    if not compared:
+        raise ValueError(
+            "`by` has no key to compare; name one, such as the protected attribute, that is not in `within`"
+        )
+    fixed = {key: dtype for key, dtype in keys.items() if key not in compared}
+    refuse_reserved(fixed, _ADDED)
+    criteria = dict(list(_CRITERIA.items())[: None if data.inputs.truth else 1])
+    names = list(dict.fromkeys(rate for rates in criteria.values() for rate in rates))
+    estimates = evaluate(frame, **vars(arguments), metrics=names, task="binary", confidence=level, seed=seed)
+
+    def compute() -> pl.DataFrame:
+        table = reading.sliced_rows(estimates.lazy().collect(), compared)
+        table = (
+            reading.with_groups(table, list(fixed))
+            if fixed
+            else table.with_columns(pl.lit(0, pl.UInt32).alias(GROUP))
+        )
+        groups = (
+            table.select(*fixed, GROUP).unique(maintain_order=True)
+            if fixed
+            else pl.select(pl.lit(0, pl.UInt32).alias(GROUP))
+        )
+        table = table.with_columns(
+            ((pl.col("n") >= min_size) & pl.col("value").is_not_null()).alias(" usable")
+        )
+        rates = {name: table.filter(metric=name) for name in names}
+        extremes = {name: _extremes(rates[name], groups, min_size) for name in names}
+        parts = [
+            _criterion([rates[r] for r in own], [extremes[r] for r in own], level, kind).with_columns(
+                metric=pl.lit(f"{name}_{kind}")
+            )
+            for name, own in criteria.items()
+            for kind in get_args(Kind)
+        ]
+        found = pl.concat(parts).select(GROUP, *LEADING, *_ADDED)
+        return groups.join(found, on=GROUP, maintain_order="left_right")
+
+    return result_like(frame, compute, fixed | LEADING | _ADDED)
