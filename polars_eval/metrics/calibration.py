@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_eval.core import limits
 from polars_eval.core.arithmetic import ratio, weighted_mean
+from polars_eval.core.binning import interval_index
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.errors import require_choice
 from polars_eval.core.guards import Check
@@ -31,7 +32,7 @@ def bin_count(bins: int) -> int:
 def uniform_bin(probability: pl.Expr, bins: int) -> pl.Expr:
     """The bin of each probability, from 0. Bins are (low, high], and the first includes 0."""
     edges = [edge / bins for edge in range(1, bins)]
-    return probability.bin_intervals(edges, labels=False, right_closed=True)
+    return interval_index(probability, edges, right_closed=True)
 
 
 def claimed(rows: OneScore | ManyScores) -> pl.Expr:

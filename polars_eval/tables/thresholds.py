@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_eval.core import limits
+from polars_eval.core.binning import interval_index
 from polars_eval.core.columns import Column, IntoColumn
 from polars_eval.core.frames import Frame, frame_function, result_like
 from polars_eval.core.labels import Label, PosLabel, rounded_threshold
@@ -48,7 +49,7 @@ class _Grid:
         self._first_bin = np.searchsorted(self._edges, cuts, side="right") + (cuts == math.inf)
 
     def bin(self, score: pl.Expr) -> pl.Expr:
-        return score.bin_intervals(self._edges.tolist(), labels=False)
+        return interval_index(score, self._edges.tolist(), right_closed=False)
 
     def counts(self, size: int, cells: pl.DataFrame) -> pl.DataFrame:
         """From `slice bin true weight`, the counts of `size` slices."""

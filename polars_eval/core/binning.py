@@ -1,0 +1,24 @@
+"""Which of several intervals a number falls in, on any engine."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_eval.core.arithmetic import where
+
+
+def interval_index(values: pl.Expr, edges: Sequence[float], *, right_closed: bool) -> pl.Expr:
+    """The number of rising, finite `edges` that each value has passed. An edge's own value passes it unless
+    intervals are `right_closed`."""
+    if isinstance(values, pl.Expr):
+        return values.bin_intervals(edges, labels=False, right_closed=right_closed)
+
+    # Narwhals has no such function for SQL, so the binary search is spelt out.
+    def search(start: int, stop: int) -> pl.Expr | int:
+        if start == stop:
+            return start
+        middle = (start + stop) // 2
+        passed = values > edges[middle] if right_closed else values >= edges[middle]
+        return where(passed, search(middle + 1, stop), search(start, middle))
+
+    return where(~values.is_null(), search(0, len(edges)))
