@@ -15,4 +15,4 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command on `arguments`, by default the process's own, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(program, arguments))
+    sys.exit(run(program, sys.argv[1:] if arguments is None else arguments))

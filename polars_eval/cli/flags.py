@@ -7,7 +7,7 @@ message that names the argument is shown with the flag.
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import click
 from click import option
@@ -18,6 +18,7 @@ from polars_eval.cli.gate import Gate
 from polars_eval.cli.inputs import Columns, Input
 from polars_eval.cli.output import Output
 from polars_eval.cli.reading.request import Dialect
+from polars_eval.metrics.confusion import Average
 
 Command: TypeAlias = Callable[..., Any]
 Flags: TypeAlias = Callable[[Command], Command]
@@ -82,14 +83,8 @@ task = together(
     option("--task", type=click.Choice(["binary", "multiclass", "regression"]), help="Settles any doubt."),
     option("--from-logits", is_flag=True, help="The scores are logits."),
 )
-averaging = together(
-    option(
-        "--average", type=click.Choice(["macro", "micro", "weighted"]), help="How to average over classes."
-    ),
-    option(
-        "--zero-division", type=float, metavar="X", help="The value of an undefined ratio, in place of null."
-    ),
-)
+average = option("--average", type=click.Choice(get_args(Average)), help="How to combine classes.")
+zero_division = option("--zero-division", type=float, metavar="X", help="What to give in place of null.")
 weight_kind = option(
     "--weight-kind",
     type=click.Choice(["sampling", "frequency"]),
@@ -101,7 +96,7 @@ per_class = option("--per-class", is_flag=True, help="Give each class its own ro
 min_size = option("--min-size", type=int, metavar="N", help="Leave out smaller slices; 30 unless given.")
 
 predictions = together(truth, pred, score, class_scores, pos_label, labels, weight)
-estimation = together(threshold, metrics, by, task, averaging, weight_kind, confidence, seed)
+estimation = together(threshold, metrics, by, task, average, zero_division, weight_kind, confidence, seed)
 
 _dialect = _bundle(
     "dialect",

@@ -136,6 +136,9 @@ class Input:
             raise click.UsageError(
                 "Name the model's column with --score or --pred, and the truth with --truth."
             )
+        predicts = self.columns.y_pred or click.get_current_context().params.get("threshold") is not None
+        if self.columns.y_true is None and not predicts:
+            raise click.UsageError("Name the column of true labels with --truth.")
         frame = scan_table(sources, self.columns.roles(keys, features), self.dialect, scratch)
         return frame, self.columns.arguments(frame.collect_schema())
 

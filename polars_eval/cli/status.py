@@ -26,12 +26,15 @@ _ARGUMENT = re.compile(
     r"(?P<owner>(?:column|key|named|file|folder|sheet) )?`(?P<name>\w+)(?:=(?P<value>[^`]*))?`"
 )
 _PYTHON_ADVICE = {
-    r"rename it in the frame, or with `\.alias.*": "rename that column in the file",
-    r'`pe\.metric\("(\w+)", (\w+)=([^`]*)\)`': r"`--metric \1:\2=\3`",
+    r"rename it in the frame, or with .*alias.*": "rename that column in the file",
+    r"with `pe\.metric\(\.\.\., name=.*": "as in `--metric fbeta:beta=2,name=f2`",
+    r"`(\w+)=\[old, new\]`": r"`\1` twice",
+    r", from the columns .*": "",
+    r"`(at_least|at_most)\[.*?\]`": r"`\1`",
 }
 
 
-def run(program: click.Group, arguments: Sequence[str] | None) -> int:
+def run(program: click.Group, arguments: Sequence[str]) -> int:
     """The status of one run. Left alone, Python and click exit with 1, which here means a failed limit."""
     try:
         return int(program.main(arguments, prog_name="polars-eval", standalone_mode=False))
@@ -42,7 +45,8 @@ def run(program: click.Group, arguments: Sequence[str] | None) -> int:
         say("Interrupted.")
         return Status.INTERRUPTED
     except _USER_ERRORS as error:
-        parameters = (parameter for command in program.commands.values() for parameter in command.params)
+        commands = (program.commands[word] for word in arguments if word in program.commands)
+        parameters = next(commands, program).params
         say("Error: " + in_flags(str(error).partition("\n")[0], parameters))
         return Status.BAD_INPUT
     except SystemExit as error:

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterable
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import polars_eval as pe
+from polars_eval.metrics.confusion import Average
+from polars_eval.metrics.requests import MetricRequest
 
 
 def _number(text: str) -> float:
@@ -63,14 +65,21 @@ def thresholds(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     return {model: _number(value) for model, value in _pairs(texts, example).items()} or None
 
 
-def metrics(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
+def metrics(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[MetricRequest]:
     """Names, perhaps several with commas between them, or one NAME:OPTION=VALUE,..."""
-    chosen: list[Any] = []
+    chosen: list[MetricRequest] = []
     for text in texts:
         name, colon, rest = text.partition(":")
         options = _pairs(_names(rest), "fbeta:beta=2") if colon else {}
-        chosen += [pe.metric(name, **{k: _literal(v) for k, v in options.items()})] if colon else _names(text)
+        literals = {option: _literal(value) for option, value in options.items()}
+        chosen += [pe.metric(name, **literals)] if colon else map(named_metric, _names(text))
     return chosen
+
+
+def named_metric(name: str) -> MetricRequest:
+    """The metric of this name, where `f1_macro` is `f1` with that average, as in results."""
+    plain, _, average = name.rpartition("_")
+    return pe.metric(plain, average=average, name=name) if average in get_args(Average) else pe.metric(name)
 
 
 def _literal(text: str) -> Any:

@@ -211,6 +211,17 @@ def test_truth_and_prediction_are_of_one_kind(read):
     assert read(text, wanted, text=("y",)).rows() == [("1", "1"), ("3+", "2")]
 
 
+def test_whole_numbers_with_a_point_are_labels_unless_the_prediction_is_fractional(read):
+    wanted = {"y": Role.OUTCOME, "p": Role.OUTCOME}
+    assert read("y,p\n1.0,0.0\n", wanted).dtypes == [pl.Int64, pl.Int64]
+    assert read("y,p\n12.0,11.5\n", wanted).dtypes == [pl.Float64, pl.Float64]
+
+
+def test_a_word_in_a_feature_of_numbers_is_pointed_out(column, capsys):
+    assert column(Role.FEATURE, "1", "3+") == ["1", "3+"]
+    assert "'3+' in row 3" in capsys.readouterr().err
+
+
 def test_a_row_whose_named_cells_are_empty_is_missing_not_blank(read):
     assert read("id,label,score,city\n1,,,\n\n2,1,0.5,a\n").rows() == [(None, None, None), (1, 0.5, "a")]
 
@@ -264,6 +275,12 @@ def test_json_may_change_type_late_and_quote_its_numbers(read):
     text = "\ufeff" + "\r\n".join(map(json.dumps, rows))
     table = read(text, {"y": Role.OUTCOME, "s": Role.NUMBER, "k": Role.KEY}, name="a.jsonl")
     assert table.row(-1) == (1.5, 0.5, "007")
+
+
+def test_json_labels_written_with_a_point_are_labels(read):
+    assert read('{"y": 1.0}', {"y": Role.OUTCOME}, name="a.jsonl").dtypes == [pl.Int64]
+    with pytest.raises(ValueError, match="no NaN"):
+        read('{"y": NaN}', {"y": Role.OUTCOME}, name="a.jsonl")
 
 
 def test_folders_and_patterns_join_their_files(read, tmp_path):

@@ -1,12 +1,11 @@
 """`evaluate`, `summarize` and `slices`."""
 
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-import polars as pl
 
 import polars_eval as pe
 from polars_eval.cli import flags, values
@@ -16,18 +15,6 @@ from polars_eval.cli.output import Output
 from polars_eval.cli.status import Status
 from polars_eval.cli.terminal import say
 from polars_eval.core.files import replacing
-
-
-def with_limited(
-    estimate: Callable[..., Any], asked: Sequence[Any], limited: Sequence[str], suffix: str = ""
-) -> tuple[pl.DataFrame, list[Any]]:
-    """`estimate` for the metrics asked for, or the usual ones, and those with a limit; and that list."""
-    result = collected(estimate(**given(metrics=asked)))
-    held = [name.removesuffix(suffix) for name in result["metric"].unique(maintain_order=True)]
-    if absent := [name for name in (name.removesuffix(suffix) for name in limited) if name not in held]:
-        asked = [*(asked or held), *absent]
-        result = collected(estimate(metrics=asked))
-    return result, list(asked)
 
 
 @click.command()
@@ -49,10 +36,7 @@ def evaluate(
     with ExitStack() as drafts:
         with table.opened(keys_of(by)) as (frame, columns):
             arguments = columns | given(by=slicings(by), **options)
-            result, metrics = with_limited(
-                lambda **chosen: pe.evaluate(frame, **arguments, **chosen), metrics, gate.metrics
-            )
-            result = gate.judge(result)
+            result, metrics = gate.estimate(partial(pe.evaluate, frame, **arguments), metrics)
             if html is not None:
                 page = pe.report(frame, **arguments, **given(metrics=metrics))
                 # Still a draft, so that a failure to write the result leaves the old page too.
@@ -64,7 +48,9 @@ def evaluate(
 @click.command()
 @flags.table(
     flags.predictions,
-    then=flags.together(flags.threshold, flags.metrics, flags.by, flags.task, flags.weight_kind),
+    then=flags.together(
+        flags.threshold, flags.metrics, flags.by, flags.task, flags.average, flags.weight_kind
+    ),
 )
 @click.option(
     "-o", "--output", required=True, metavar="PATH", callback=values.destination, help="A .parquet file."
@@ -91,6 +77,7 @@ def summarize(table: Input, output: Path, by: Any, **options: Any) -> Status:
 @click.command()
 @flags.table(
     flags.predictions,
+    flags.cluster,
     then=flags.together(
         flags.threshold,
         flags.many(
@@ -109,7 +96,14 @@ def summarize(table: Input, output: Path, by: Any, **options: Any) -> Status:
         ),
         flags.min_size,
         click.option("--top", type=int, metavar="N", help="Most slices to list; 10 unless given."),
+        click.option(
+            "--bins", type=int, metavar="N", help="Ranges to cut a numeric feature into; 4 unless given."
+        ),
+        flags.task,
+        flags.average,
+        flags.weight_kind,
         flags.confidence,
+        flags.seed,
     ),
 )
 @flags.output

@@ -1,12 +1,12 @@
 """`compare` and `fairness`: gaps between models, and between slices."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 import polars_eval as pe
 from polars_eval.cli import flags, values
-from polars_eval.cli.commands.estimates import with_limited
 from polars_eval.cli.gate import Gate
 from polars_eval.cli.inputs import Input, collected, given, keys_of, slicings
 from polars_eval.cli.output import Output
@@ -39,10 +39,8 @@ def compare(table: Input, gate: Gate, output: Output, by: Any, metrics: Any, **o
     """
     with table.opened(keys_of(by)) as (frame, columns):
         arguments = columns | given(by=slicings(by), **options)
-        result, _ = with_limited(
-            lambda **chosen: pe.compare(frame, **arguments, **chosen), metrics, gate.metrics, "_difference"
-        )
-    output.write(result := gate.judge(result))
+        result, _ = gate.estimate(partial(pe.compare, frame, **arguments), metrics, "_difference")
+    output.write(result)
     return gate.conclude(result)
 
 

@@ -45,6 +45,7 @@ def _rule(chosen: dict[str, Any], confidence: float | None) -> Any:
     flags.score,
     flags.class_scores,
     flags.pos_label,
+    flags.labels,
     flags.weight,
     then=flags.together(_rules, flags.metrics, flags.by),
 )

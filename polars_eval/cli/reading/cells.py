@@ -1,8 +1,9 @@
 """From cells of text to typed columns, by what each column is for.
 
-One pass over the whole table settles the types, so that no late row can overturn them. The result stays lazy.
+The whole table settles the types, so that no late row can overturn them. The result stays lazy.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -61,7 +62,7 @@ class _Reading:
         number = self.notation.parse(text)
         facts = {
             "has_words": self.is_word(cell).any(),
-            "has_decimal_comma": shows_decimal_comma(text).any(),
+            "has_decimal_comma": shows_decimal_comma(text.filter(cell.str.contains(",", literal=True))).any(),
             "has_empty": text.is_null().any(),
         }
         more = {
@@ -84,7 +85,7 @@ def _survives(text: pl.Expr, dtype: type[pl.DataType]) -> pl.Expr:
 
 
 def typed(cells: pl.LazyFrame, roles: Wanted, dialect: Dialect) -> pl.LazyFrame:
-    """`cells` with each column of `roles` turned from text into the type that its role and values call for."""
+    """`cells` with each column of `roles` in the type that its role and its values call for."""
     from_grid = ROW in cells.collect_schema()
     reading = _Reading(Notation(bool(dialect.decimal_comma), dialect.decimal_comma is not None), dialect)
     facts = _survey(cells, roles, reading)
@@ -94,15 +95,10 @@ def typed(cells: pl.LazyFrame, roles: Wanted, dialect: Dialect) -> pl.LazyFrame:
         facts = _survey(cells, roles, reading)
     for name, role in roles.items():
         _refuse_stray_words(cells, name, role, facts[name], reading)
-    # Truth and prediction must be of one kind, even if only one of them holds the label that is a word.
-    in_words = any(
-        role is Role.OUTCOME and _is_text(name, facts[name], dialect) for name, role in roles.items()
-    )
+    outcomes = {name: facts[name] for name, role in roles.items() if role is Role.OUTCOME}
     if from_grid and all(column.has_empty for column in facts.values()):
         cells = cells.remove(BLANK)
-    columns = (
-        _convert(name, role, facts[name], reading, in_words).alias(name) for name, role in roles.items()
-    )
+    columns = (_convert(name, roles[name], facts[name], reading, outcomes).alias(name) for name in roles)
     return cells.with_columns(columns).drop(FILE, ROW, BLANK, SURPLUS, strict=False)
 
 
@@ -110,19 +106,18 @@ def _survey(cells: pl.LazyFrame, roles: Wanted, reading: _Reading) -> dict[str, 
     sample = cells.select(*roles).head(_SAMPLE_ROWS).collect()
     # Labels and keys repeat, so judging each spelling once is far quicker than judging each row.
     repeating = [name for name in roles if sample[name].n_unique() < _SAMPLE_ROWS // 10]
-    spellings = [pl.col(name).unique().implode() for name in repeating]
-    direct = [reading.facts(pl.col(name), roles[name]).alias(name) for name in roles if name not in repeating]
+    facts = {name: reading.facts(pl.col(name), role).alias(name) for name, role in roles.items()}
     too_long = pl.col(SURPLUS).str.strip_chars() != ""
-    overflow = [too_long.any()] if SURPLUS in cells.collect_schema() else []
-    found = cells.select(*spellings, *direct, *overflow).collect(engine="streaming").row(0, named=True)
+    by_row = [fact for name, fact in facts.items() if name not in repeating]
+    by_row += [too_long.any()] if SURPLUS in cells.collect_schema() else []
+    found = cells.select(by_row).collect().row(0, named=True) if by_row else {}
     if found.get(SURPLUS):
         raise ValueError(
             f"{_first(cells, too_long, SURPLUS)[0]} has more values than the header has names; "
             "put a value that holds the separator in quotes, and give every column a name"
         )
-    for name in repeating:
-        values = pl.DataFrame({name: found[name]}, schema={name: pl.String})
-        found[name] = values.select(reading.facts(pl.col(name), roles[name])).item()
+    # A pass for each, because `unique` beside other expressions holds the whole column in memory.
+    found |= {name: cells.select(name).unique().select(facts[name]).collect().item() for name in repeating}
     return {name: _Facts(**found[name]) for name in roles}
 
 
@@ -148,13 +143,17 @@ def _refuse_stray_words(cells: pl.LazyFrame, name: str, role: Role, facts: _Fact
         )
     if fix is not None:
         raise ValueError(f"column `{name}` holds {text!r} in {place}, {fix}")
+    if facts.has_numbers:
+        warn(f"column `{name}` holds {text!r} in {place}, so its numbers are read as names; see `--missing`")
 
 
 def _is_text(name: str, facts: _Facts, dialect: Dialect) -> bool:
     return name in dialect.text or facts.has_leading_zero or (facts.has_words and not facts.all_boolean)
 
 
-def _convert(name: str, role: Role, facts: _Facts, reading: _Reading, in_words: bool) -> pl.Expr:
+def _convert(
+    name: str, role: Role, facts: _Facts, reading: _Reading, outcomes: Mapping[str, _Facts]
+) -> pl.Expr:
     text = reading.text(pl.col(name))
     number = reading.notation.parse(text)
     if role is Role.NUMBER:
@@ -163,7 +162,13 @@ def _convert(name: str, role: Role, facts: _Facts, reading: _Reading, in_words: 
         return _words(name, role, facts, reading)
     if facts.all_boolean:
         return text.str.to_lowercase() == "true"
-    if role is Role.OUTCOME and in_words and facts.all_whole:
+    # Truth and prediction are of one kind, even if only one of them holds a word, or a fraction.
+    kin = outcomes if role is Role.OUTCOME else {name: facts}
+    if (
+        role is Role.OUTCOME
+        and facts.all_whole
+        and any(_is_text(*each, reading.dialect) for each in kin.items())
+    ):
         return _words(name, role, facts, reading)
     if facts.all_plain_integers and (facts.has_numbers or role is Role.OUTCOME):
         return text.cast(pl.Int64, strict=False)
@@ -172,7 +177,7 @@ def _convert(name: str, role: Role, facts: _Facts, reading: _Reading, in_words: 
         return text.cast(pl.Float64, strict=False) if is_number else _words(name, role, facts, reading)
     if _is_text(name, facts, reading.dialect) or not facts.has_numbers:
         return _words(name, role, facts, reading)
-    return number.cast(pl.Int64) if facts.all_whole else number
+    return number.cast(pl.Int64) if all(each.all_whole for each in kin.values()) else number
 
 
 def _words(name: str, role: Role, facts: _Facts, reading: _Reading) -> pl.Expr:

@@ -138,4 +138,6 @@ def reading(name: object) -> Iterator[None]:
                 f'{name} has a quotation mark out of place; put a value that holds a " in quotes, with the '
                 "mark doubled, and leave no space between the quotes and the separator"
             ) from None
+        if re.search(r" at character \d+", cause):
+            cause = f"it is not JSON with one object a line, and no NaN, comments or stray commas ({cause})"
         raise ValueError(f"cannot read {name}: {cause}") from None

@@ -22,10 +22,7 @@ def point_out_spellings(frame: pl.LazyFrame, wanted: Wanted) -> None:
     """Warn of labels, and of keys, that look like one value in two spellings."""
     schema = frame.collect_schema()
     texts = [name for name, role in wanted.items() if role is not Role.IDENTIFIER and is_text(schema[name])]
-    if not texts:
-        return
-    distinct = frame.select(pl.col(name).drop_nulls().unique().implode() for name in texts).collect()
-    values = {name: set(distinct[name].item()) for name in texts}
+    values = {name: set(frame.select(name).unique().drop_nulls().collect()[name]) for name in texts}
     if outcomes := [name for name in texts if wanted[name] is Role.OUTCOME]:
         labels = set().union(*(values.pop(name) for name in outcomes))
         fix = "correct the file, or if they are the positive class give `--pos-label` for each"

@@ -52,6 +52,9 @@ def scan_json(sources: Sequence[Source], wanted: Wanted, dialect: Dialect, scrat
             return _select(pl.scan_ndjson(file, schema=schema), wanted, source)
 
     frame = pl.concat(map(scan, sources), how="vertical_relaxed")
+    # JSON does not tell 1.0 from 1, so whether these are labels is settled as in a CSV file too.
+    outcomes = pl.selectors.by_name([name for name, role in wanted.items() if role is Role.OUTCOME])
+    frame = frame.cast({outcomes & pl.selectors.numeric(): pl.String})
     schema = frame.collect_schema()
     quoted = {n: r for n, r in wanted.items() if r in (Role.NUMBER, Role.OUTCOME) and schema[n] == pl.String}
     return typed(frame, quoted, dialect) if quoted else frame
