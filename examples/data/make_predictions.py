@@ -1,4 +1,4 @@
-"""Makes predictions.csv: who will see a doctor four times or more next year? Needs statsmodels and scikit-learn.
+"""Makes predictions.csv: who will see a doctor four times or more next year?
 
 The old model knows only what people said when they enrolled. The new one also knows their first year's care.
 """
