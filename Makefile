@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# uv installs in seconds what pip takes minutes for, and can pick the lowest versions.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --editable
+LOWEST := .venv-lowest
+
+.PHONY: demo test test-engines test-browser test-install test-lowest lint bench simulate clean
+
+demo: $(VENV)/demo.installed
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/test.installed
+	$(BIN)/python -m pytest --numprocesses auto
+
+test-engines: $(VENV)/engines.installed
+	.ci/system-packages java postgres
+	$(BIN)/python -m pytest -m engines
+
+test-browser: $(VENV)/test.installed
+	.ci/system-packages chromium
+	$(BIN)/python -m pytest -m browser
+
+test-install: $(VENV)/test.installed
+	$(BIN)/python -m pytest -m install
+
+test-lowest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--editable '.[report,excel,duckdb,ibis]' --group test
+	$(LOWEST)/bin/python -m pytest --numprocesses auto
+
+lint: $(VENV)/lint.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/bench.installed
+	.ci/system-packages java
+	$(BIN)/python -m benchmarks $(ONLY)
+
+simulate: $(VENV)/demo.installed
+	$(BIN)/python -m benchmarks.simulation
+
+clean:
+	rm -rf $(VENV) $(LOWEST) out dist
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+needs.demo := '.[report]'
+needs.test := '.[report,excel,duckdb,ibis]' --group test
+needs.engines := '.[duckdb,spark,ibis]' --group test --group engines
+needs.lint := '.[report,excel]' --group lint
+needs.bench := '.[report,duckdb,spark]' --group test --group bench
+
+$(VENV)/%.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) $(needs.$*)
+	touch $@
