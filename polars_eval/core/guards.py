@@ -21,22 +21,24 @@ class Check:
     message: str
 
 
-def _true_or_raise(checks: Sequence[Check]) -> pl.Expr:
+def _raise_first(checks: Sequence[Check]) -> pl.Expr:
+    """Null, unless a check fails."""
     # Polars has no assert expression, but a failed strict cast prints the text that it could not convert.
     alarm = pl.lit(None, dtype=pl.String)
     for check in reversed(checks):
         alarm = pl.when(check.bad).then(pl.lit(MESSAGE_MARK + check.message)).otherwise(alarm)
-    return alarm.cast(pl.Int8).is_null()
+    return alarm.cast(pl.Int8)
 
 
 def guard_rows(values: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """`values`, one for each row, unless a row fails a check."""
-    return pl.when(_true_or_raise(checks)).then(values) if checks else values
+    return pl.when(_raise_first(checks).is_null()).then(values) if checks else values
 
 
 def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """`aggregate`, unless a row of its group fails a check."""
-    return pl.when(_true_or_raise(checks).all()).then(aggregate) if checks else aggregate
+    # The maximum of nothing but nulls is known at once, whereas `all` would visit each group's rows.
+    return pl.when(_raise_first(checks).max().is_null()).then(aggregate) if checks else aggregate
 
 
 def require_numbers(column: Column, what: str) -> None:

@@ -21,7 +21,7 @@ from polars_eval.metrics.confusion import (
     OrdinalMetric,
     RankedCells,
 )
-from polars_eval.metrics.nested import field, sum_by
+from polars_eval.metrics.nested import as_list, field, sum_by
 
 Threshold: TypeAlias = float | pl.Expr | None
 
@@ -75,11 +75,14 @@ def two_class_counts(rows: LabelRows) -> tuple[Counts, list[Check]]:
 def _two_class_value(metric: CountMetric, rows: LabelRows) -> pl.Expr:
     counts, checks = two_class_counts(rows)
     counts = Counts(*(count.cast(pl.Float64) for count in counts))
-    if len(metric.formula(Counts.from_columns()).meta.root_names()) <= len(CELLS):
+    mentions = metric.formula(Counts.from_columns()).meta.root_names()
+    used = list(dict.fromkeys(mentions))
+    if len(mentions) == len(used):
         return guards.guard(metric.formula(counts), checks)
-    # An eager query would count anew at each mention of a cell, so a long formula reads them from an array.
-    stored = Counts(*(pl.element().get(index) for index in range(len(CELLS))))
-    return guards.guard(pl.concat_arr(counts).arr.agg(metric.formula(stored)), checks)
+    # An eager query would count anew at each mention of a cell, so the formula reads them from an array.
+    stored = Counts(*(pl.element().get(used.index(cell) if cell in used else 0) for cell in CELLS))
+    value = pl.concat_arr(getattr(counts, cell) for cell in used).arr.agg(metric.formula(stored))
+    return guards.guard(value, checks)
 
 
 def ranked_classes(column: Column, dtype: pl.DataType, order: Labels | None) -> tuple[pl.Expr, list[Check]]:
@@ -113,6 +116,7 @@ def _cell_table(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl
         cells = pl.struct(true=true, predicted=predicted).value_counts(name="weight").alias("cell")
         pair = pl.element().struct[0]
         table = cells.implode().list.eval(pair.struct.with_fields(field("weight").cast(pl.Float64)))
+        table = table.list.eval(pl.element().sort_by(field("true"), field("predicted")))
     else:
         rows = pl.struct(true=true, predicted=predicted, weight=weight).implode()
         table = sum_by(rows, ["true", "predicted"], ["weight"])
@@ -129,16 +133,53 @@ def class_shares(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr) -> tuple[pl
     )
 
 
-def _class_table(cells: pl.Expr, listed_classes: int) -> pl.Expr:
-    """A list of `class tp fp fn tn`. The first `listed_classes` places are there even if they never occur."""
-    as_truth, as_prediction = class_shares(field("true"), field("predicted"), field("weight"))
-    shares = as_truth.append(as_prediction)
+def _tally(classes: pl.Expr, rows: pl.Expr, weight: pl.Expr | None, cell: str, *, text: bool) -> pl.Expr:
+    """A list of `class tp fp fn`, in which `cell` counts the chosen rows of each class."""
+    if weight is not None:
+        table = pl.struct(classes.alias("class"), weight=weight).filter(rows & (weight > 0)).implode()
+        table = sum_by(table, ["class"], ["weight"])
+    elif text:
+        table = classes.filter(rows).alias("class").value_counts(name="weight").implode()
+    else:
+        table = as_list(classes.filter(rows)).list.eval(pl.element().value_counts(name="weight"))
+    size = field("weight").cast(pl.Float64)
+    shares = {name: size * float(name == cell) for name in ("tp", "fp", "fn")}
+    return table.list.eval(pl.struct(pl.element().struct[0].alias("class"), **shares))
+
+
+def _zero_and_one(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    """A list of `class tp fp fn` from the rows whose labels are both 0 or 1."""
+
+    def cell(actual: int, guessed: int) -> pl.Expr:
+        return count_where((true == actual) & (predicted == guessed), weight).cast(pl.Float64)
+
+    cells = pl.concat_list(cell(*divmod(index, 2)) for index in range(4))
+    place = pl.element().is_not_null().cum_sum() - 1
+    sides = class_shares((place // 2).cast(pl.UInt8), (place % 2).cast(pl.UInt8), pl.element())
+    return cells.list.eval(pl.Expr.append(*sides)).list.filter(field("tp") + field("fp") + field("fn") > 0)
+
+
+def _class_table(
+    true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None, listed_classes: int, *, text: bool
+) -> pl.Expr:
+    """A list of `class tp fp fn tn`. The first `listed_classes` places are there even if they never occur.
+
+    Three tallies of one column each are much faster than one of pairs. Rows of 0 and 1 are summed apart, so
+    that two classes stream without holding any row.
+    """
+    hit, miss, tables = true == predicted, true != predicted, []
+    if not text:
+        beyond = ((true | predicted) | 1) != 1
+        hit, miss, tables = hit & beyond, miss & beyond, [_zero_and_one(true, predicted, weight)]
+    for classes, rows, cell in ((true, hit, "tp"), (predicted, miss, "fp"), (true, miss, "fn")):
+        tables.append(_tally(classes, rows, weight, cell, text=text))
+    shares = pl.concat_list(tables)
     if listed_classes:
-        place = pl.int_range(listed_classes).alias("class")
-        shares = shares.append(pl.struct(place, tp=place * 0.0, fp=place * 0.0, fn=place * 0.0))
-    classes = sum_by(cells.list.eval(shares), ["class"], ["tp", "fp", "fn"])
+        place = pl.int_range(listed_classes, eager=True).alias("class")
+        unseen = pl.select(place, **dict.fromkeys(("tp", "fp", "fn"), 0.0)).to_struct()
+        shares = shares.list.eval(pl.element().append(pl.lit(unseen)))
     counts = Counts.of_class(field("tp"), field("fp"), field("fn"), pl.Expr.sum)
-    return classes.list.eval(pl.struct(**counts._asdict()))
+    return sum_by(shares, ["class"], ["tp", "fp", "fn"]).list.eval(pl.struct(**counts._asdict()))
 
 
 def _many_class_value(metric: ClassMetric | OrdinalMetric, rows: LabelRows, order: Labels | None) -> pl.Expr:
@@ -157,7 +198,8 @@ def _many_class_value(metric: ClassMetric | OrdinalMetric, rows: LabelRows, orde
     elif metric.is_share_of_hits:
         value = weighted_mean(true == guessed, weight)
     else:
-        classes = _class_table(_cell_table(true, guessed, weight), len(order or ()))
+        text = order is None and labels.is_text(dtype) and not isinstance(dtype, pl.Enum)
+        classes = _class_table(true, guessed, weight, len(order or ()), text=text)
         value = classes.list.agg(metric.formula(ClassRows(Counts(*map(field, CELLS)))))
     return guards.guard(value, checks + predicted_checks + weight_checks)
 

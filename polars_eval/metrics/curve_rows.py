@@ -11,70 +11,78 @@ from polars_eval.core.guards import Check
 from polars_eval.core.options import undefined_value
 from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.curve import Curve, RankingMetric
-from polars_eval.metrics.nested import field
+from polars_eval.metrics.nested import as_list, field
 from polars_eval.metrics.scored import ManyScores, OneScore, Reading, score_expression
 
 MultiClass = Literal["ovr", "ovo"]
 
+_ALL_BUT_SIGN = 2**63 - 1
 _LOW_HALF = pl.lit(2**64 - 1, pl.Int128)
 
 
 def _falling_key(score: pl.Expr) -> pl.Expr:
     """Integers that rise as the scores fall. They sort faster than floats, and leave room for a weight."""
-    magnitude = score.abs().reinterpret(dtype=pl.Int64)
-    return pl.when(score > 0).then(-magnitude).otherwise(magnitude)
+    bits = score.reinterpret(dtype=pl.Int64)
+    return pl.when(score > 0).then(-bits).otherwise(bits & _ALL_BUT_SIGN)
 
 
-def _counted_curve(positives: pl.Expr, negatives: pl.Expr) -> Curve:
-    """The curve at each positive, from the sorted keys of each class."""
-
-    def before(keys: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
-        return keys.explode().search_sorted(positives.explode(), side).cast(pl.Float64)
-
-    return Curve(
-        None,
-        tp=before(positives, "right"),
-        fp=before(negatives, "right"),
-        tp_above=before(positives, "left"),
-        fp_above=before(negatives, "left"),
-        positives=positives.list.len().cast(pl.Float64),
-        negatives=negatives.list.len().cast(pl.Float64),
-    )
+def _with_weight(key: pl.Expr, weight: pl.Expr) -> pl.Expr:
+    """128-bit keys that carry the weight in their low half, so that one sort orders both."""
+    return key.cast(pl.Int128) * (_LOW_HALF + 1) + weight.reinterpret(dtype=pl.UInt64).cast(pl.Int128)
 
 
-def _weighted_curve(positives: pl.Expr, negatives: pl.Expr) -> Curve:
-    """The same from 128-bit keys that carry the weight in their low half, so that one sort orders both."""
+def _weight_in(keys: pl.Expr) -> pl.Expr:
+    return keys.cast(pl.UInt64, wrap_numerical=True).reinterpret(dtype=pl.Float64)
 
-    def weights(keys: pl.Expr) -> pl.Expr:
-        return keys.explode().cast(pl.UInt64, wrap_numerical=True).reinterpret(dtype=pl.Float64)
 
-    def before(keys: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
-        last_of_tie = positives.explode() | _LOW_HALF
-        place = keys.explode().search_sorted(
-            last_of_tie if side == "right" else last_of_tie - _LOW_HALF, side
-        )
-        return pl.lit(0.0).append(weights(keys).cum_sum()).gather(place)
+def _points(*, weighted: bool) -> dict[str, pl.Expr]:
+    """A curve's values at each positive, read from the sorted keys of each class."""
+    own = field("positives").explode()
 
-    return Curve(
-        weights(positives),
-        tp=before(positives, "right"),
-        fp=before(negatives, "right"),
-        tp_above=before(positives, "left"),
-        fp_above=before(negatives, "left"),
-        positives=weights(positives).cum_sum().last(),
-        negatives=weights(negatives).cum_sum().last().fill_null(0.0),
-    )
+    def before(keys: str, side: Literal["left", "right"]) -> pl.Expr:
+        end_of_tie = own if not weighted else own | _LOW_HALF if side == "right" else own & (-1 - _LOW_HALF)
+        place = field(keys).explode().search_sorted(end_of_tie, side)
+        return field(f"running {keys}").explode().gather(place) if weighted else place.cast(pl.Float64)
+
+    def total(keys: str) -> pl.Expr:
+        totals = field(f"running {keys}").list.last() if weighted else field(keys).list.len()
+        return totals.first().cast(pl.Float64)
+
+    return {
+        "weight": _weight_in(own),
+        "tp": before("positives", "right"),
+        "fp": before("negatives", "right"),
+        "tp_above": before("positives", "left"),
+        "fp_above": before("negatives", "left"),
+        "positives": total("positives"),
+        "negatives": total("negatives"),
+    }
 
 
 def _rank(metric: RankingMetric, positive: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
     """Sort each class apart and search one in the other, which is exact for ties and needs no argsort."""
-    key = _falling_key(score)
-    if weight is not None:
-        key = key.cast(pl.Int128) * (_LOW_HALF + 1) + weight.reinterpret(dtype=pl.UInt64).cast(pl.Int128)
+
+    def formula(values: dict[str, pl.Expr]) -> pl.Expr:
+        weights = None if weight is None else values["weight"]
+        return metric.formula(Curve(weights, **{k: v for k, v in values.items() if k != "weight"}))
+
+    key = _falling_key(score) if weight is None else _with_weight(_falling_key(score), weight)
     usable = score.is_not_null() if weight is None else score.is_not_null() & weight.is_not_null()
-    sides = pl.list(*(key.filter(side & usable).implode().list.sort() for side in (positive, ~positive)))
-    curve = _counted_curve if weight is None else _weighted_curve
-    return sides.list.agg(metric.formula(curve(pl.element().first(), pl.element().last())))
+    classes = {"positives": positive, "negatives": ~positive}
+    keys = {name: as_list(key.filter(rows & usable)).list.sort() for name, rows in classes.items()}
+    sides = pl.list(pl.struct(**keys))
+    if weight is not None:
+        running = pl.lit(0.0).append(_weight_in(pl.element()).cum_sum())
+        sums = {f"running {name}": field(name).list.eval(running) for name in classes}
+        sides = sides.list.eval(pl.struct(*map(field, classes), **sums))
+    points = _points(weighted=weight is not None)
+    mentions = formula({name: pl.col(name) for name in points}).meta.root_names()
+    if len(mentions) == len(set(mentions)):
+        return sides.list.agg(formula(points))
+    # Each mention would be a search of its own, so the points are found once and stored.
+    stored = sides.list.eval(pl.struct(**{name: points[name] for name in dict.fromkeys(mentions)}))
+    totals = {name: field(name).first() for name in classes}
+    return stored.list.agg(formula({name: field(name) for name in points} | totals))
 
 
 class Contests(NamedTuple):

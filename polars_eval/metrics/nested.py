@@ -17,6 +17,15 @@ def field(name: str) -> pl.Expr:
 def sum_by(table: pl.Expr, keys: Sequence[str], values: Sequence[str]) -> pl.Expr:
     """Group the table inside a list by `keys`, and sum `values`."""
     key_fields = [field(key) for key in keys]
-    first = (pl.struct(key_fields) if len(keys) > 1 else key_fields[0]).is_first_distinct()
-    sums = (field(value).sum().over(key_fields) for value in values)
-    return table.list.eval(pl.struct(*key_fields, *sums).filter(first))
+    row = pl.struct(*(key.first() for key in key_fields), *(field(value).sum() for value in values))
+    grouped = table.list.eval(row.over(key_fields, mapping_strategy="explode"))
+    # Groups come in any order, and later sums would then differ in their last bit from run to run.
+    return grouped.list.eval(pl.element().sort_by(key_fields))
+
+
+def as_list(numbers: pl.Expr) -> pl.Expr:
+    """A group's numbers as a list, in any order, which lets the streaming engine gather them on every core.
+
+    Not for Structs or strings, which that engine gathers many times more slowly.
+    """
+    return numbers.implode(maintain_order=False)
