@@ -11,7 +11,13 @@ from polars_eval.core.arithmetic import ratio
 from polars_eval.core.frames import EagerTable
 from polars_eval.core.options import whole_number
 from polars_eval.plot import style
-from polars_eval.plot.operating_points import Threshold, chosen_rows, read_curves, worst_curves
+from polars_eval.plot.operating_points import (
+    Threshold,
+    chosen_rows,
+    reaches_every_row,
+    read_curves,
+    worst_curves,
+)
 from polars_eval.plot.wording import count_text
 
 _CLASSES = {"negative": ("fp", "tn"), "positive": ("tp", "fn")}
@@ -82,9 +88,11 @@ def _bars(rows: pl.DataFrame, chosen: pl.DataFrame, bins: int) -> tuple[pl.DataF
     scores = rows.filter(threshold.is_finite())
     lowest, highest = scores.select(threshold.min().fill_null(0), top=threshold.max().fill_null(1)).row(0)
     edges, width = round_steps(lowest, highest, bins)
+    any_above = (pl.col("tp") + pl.col("fp")).first() > 0
     series = rows.group_by("series").agg(
         full=threshold.first() == math.inf,
-        top=threshold.filter(threshold.is_finite()).first(),
+        top=threshold.filter(threshold.is_finite()).first() + width * any_above,
+        open_ended=any_above | ~reaches_every_row(),
         bottom=threshold.filter(threshold.is_finite()).last(),
         **{name: (pl.col(above) + pl.col(below)).first() for name, (above, below) in _CLASSES.items()},
     )
@@ -103,7 +111,7 @@ def _bars(rows: pl.DataFrame, chosen: pl.DataFrame, bins: int) -> tuple[pl.DataF
         )
         .join(series, on="series")
         # A grid knows the counts at its own thresholds only, so edges move up to those.
-        .with_columns(edge=pl.when("full").then(edge).otherwise(threshold.fill_null(pl.col("top") + width)))
+        .with_columns(edge=pl.when("full").then(edge).otherwise(threshold.fill_null(pl.col("top"))))
         .with_columns(pl.col("tp", "fp").fill_null(0))
     )
     below_all = series.with_columns(
@@ -126,13 +134,16 @@ def _bars(rows: pl.DataFrame, chosen: pl.DataFrame, bins: int) -> tuple[pl.DataF
         )
         for name, (above, _) in _CLASSES.items()
     ).filter(pl.col("count") > 0)
-    notes = [] if series["full"].all() else ["The outer bars also hold any scores beyond them"]
+    notes = ["The outer bars also hold any scores beyond them"] if series["open_ended"].any() else []
     return bars, width, notes
 
 
 def _layers(height_title: str, *, has_threshold: bool) -> list[alt.Chart]:
     across = alt.X(
-        "low:Q", title="Score", scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=5, grid=False)
+        "low:Q",
+        title="Score",
+        scale=alt.Scale(zero=False, nice=False),
+        axis=alt.Axis(tickCount=5, grid=False),
     )
     up = alt.Y("height:Q", title=height_title, axis=style.LIGHT_AXIS)
     colour = alt.Color("truth:N", **style.colours(list(_CLASSES), "truth"))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
@@ -12,7 +13,7 @@ from polars_eval.core.options import whole_number
 from polars_eval.plot import style
 from polars_eval.plot.directions import badness, no_gap
 from polars_eval.plot.series import Split, split
-from polars_eval.plot.wording import count_text, number_text, value_text
+from polars_eval.plot.wording import CLASS, count_text, estimate_text, number_text, value_text
 
 _VERDICTS = {
     "pass": (style.BLUE, "circle"),
@@ -66,6 +67,17 @@ def estimates(table: EagerTable | pl.LazyFrame, *, columns: int = 3) -> style.Ch
 def worst_estimates(table: object) -> Split:
     """The slices of a table of estimates that a chart has room for."""
     found = split(table, ["metric", "value", "low", "high"], "`pe.evaluate` or another table of estimates")
+    if CLASS in found.keys:
+        # With `per_class`, a metric of all classes at once has a null class, which is not a null slice.
+        metric, classless = found.rows["metric"], found.keys[CLASS].is_null().gather(found.rows["series"])
+        if (
+            classless.any()
+            and not classless.all()
+            and set(metric.filter(classless)).isdisjoint(metric.filter(~classless))
+        ):
+            found = replace(
+                found, keys=found.keys.with_columns(pl.col(CLASS).cast(pl.String).fill_null("all classes"))
+            )
     return found.worst(_badness(found.rows))
 
 
@@ -91,7 +103,10 @@ def _described(found: Split) -> pl.DataFrame:
     for row in rows.iter_rows(named=True):
         low, high, bound = row["low"], row["high"], row.get("error_bound")
         size = next((name for name in ("n", "support") if row.get(name) is not None), None)
-        summary = [number_text(row["value"]), *([f"{size} = {count_text(row[size])}"] if size else [])]
+        summary = [
+            estimate_text(row["metric"], row["value"]),
+            *([f"{size} = {count_text(row[size])}"] if size else []),
+        ]
         drawn.append(
             {
                 "row": row["slice"],
@@ -178,7 +193,7 @@ def _panel(
         # Estimates that share a row, as several models do, each get a line of it.
         lane=pl.int_range(pl.len()).over("row"),
     )
-    lanes = rows["lane"].n_unique()
+    lanes = max(rows["lane"].n_unique(), 1)
 
     title = metrics[0] if len(metrics) == 1 else "Value"
     scale = alt.Scale(domain=[left, right], nice=False, zero=False)
@@ -198,7 +213,7 @@ def _panel(
             scale=alt.Scale(domain=order, paddingInner=0.25, paddingOuter=0.125),
             axis=names,
         ),
-        alt.YOffset("lane:O", title="Line"),
+        alt.YOffset("lane:O", title="Line", scale=alt.Scale(domain=list(range(lanes)))),
         tooltip=style.tooltips(
             row="Slice", metric="Metric", summary="Value", interval="Interval", details="Details"
         ),
@@ -219,7 +234,7 @@ def _panel(
     if centre is not None:
         line = alt.Chart(pl.DataFrame({"value": [centre]})).mark_rule(color=style.GREY, strokeDash=[4, 4])
         layers.insert(0, line.encode(across("value")))
-    height = max(len(order), 1) * (8 + 14 * max(lanes, 1))
+    height = max(len(order), 1) * (8 + 14 * lanes)
     return alt.LayerChart(
         data=style.chart_data(rows), layer=[alt.LayerChart(layer=layers)], width=_WIDTH, height=height
     )

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from polars_eval.core.slices import OVERALL, SLICING, slicing_uses
+from polars_eval.metrics.confusion import CELLS
 
 MODEL = "model"
 CLASS = "class"
@@ -80,3 +81,8 @@ def number_text(value: float | None) -> str:
 def count_text(count: float) -> str:
     """A count, which has a fraction only when it is a sum of weights."""
     return f"{count:,.0f}" if float(count).is_integer() else number_text(count)
+
+
+def estimate_text(metric: str, value: float | None) -> str:
+    """A metric's value, which for `tp` and its like is a count."""
+    return count_text(value) if metric in CELLS and value is not None else number_text(value)

@@ -1,0 +1,124 @@
+"""The parts of the page that read scores: the threshold slider, the curves and calibration."""
+
+import polars as pl
+
+from polars_eval import plot
+from polars_eval.core import limits
+from polars_eval.metrics.confusion import CELLS
+from polars_eval.plot.style import PALETTE
+from polars_eval.reporting.content import Part, Section, figure
+from polars_eval.reporting.evaluation import Evaluation, Slicing, Unavailable
+from polars_eval.reporting.slider import round_thresholds, slider, spread_rows, threshold_text
+from polars_eval.summary.narrowing import score_classes
+from polars_eval.tables.calibration import calibration_table
+from polars_eval.tables.thresholds import threshold_table
+
+_MOST_SLICINGS = 2
+# The tables behind the curves have columns of these names, so they cannot have such keys.
+_TAKEN = {"threshold", *CELLS, "tpr", "fpr", "precision", "bin", "mean_score", "positive_rate"}
+_ADVICE = (
+    "Move the slider to trade one kind of error for the other. A threshold should be chosen on validation "
+    "data: one that is picked on the data being reported will look better here than it will in use."
+)
+
+
+def score_sections(evaluation: Evaluation) -> list[Section]:
+    """The sections for scores, each with the reason in place of charts if the data cannot give it."""
+    small, explorers = _small(evaluation), []
+    try:
+        _require_room(evaluation)
+        tables = evaluation.optional_tables(threshold_table, small, exact=False, metrics=None)
+    except Unavailable as reason:
+        curves = [Part(remark=str(reason))]
+    else:
+        if evaluation.task == "binary" and tables[0].height:
+            explorers = _explorers(evaluation, tables[0])
+        # A bin's threshold is the score of a row, which the page is not to hold.
+        overall, *sliced = (table.with_columns(pl.col("threshold").round_sig_figs(3)) for table in tables)
+        charts = [figure(plot.roc(overall)), figure(plot.precision_recall(overall))]
+        charts += [figure(plot.roc(table), each.title) for each, table in zip(small, sliced, strict=True)]
+        curves = [Part(charts=charts)]
+    intro = "Every threshold at once. The higher a curve lies above its dashed line, the better the ranking."
+    return [
+        Section("threshold", "Threshold", _ADVICE, explorers),
+        Section("curves", "Curves", intro, curves),
+        _calibration(evaluation, small),
+    ]
+
+
+def _require_room(evaluation: Evaluation) -> None:
+    """Class scores cannot be binned, so their curves have a point for each row and class."""
+    if evaluation.task == "multiclass" and evaluation.data.has_rows:
+        points = evaluation.rows * len(score_classes(evaluation.inputs))
+        if points > limits.CELLS.value:
+            raise Unavailable(f"Not shown, because a curve for each class would take {points:,} points.")
+
+
+def _small(evaluation: Evaluation) -> list[Slicing]:
+    """The slicings whose curves fit in one plot."""
+    if evaluation.task == "multiclass":
+        return []
+    room = len(PALETTE) // len(evaluation.inputs.models)
+    return [
+        slicing
+        for slicing in evaluation.slicings
+        if slicing.keys and slicing.size <= room and _TAKEN.isdisjoint(slicing.keys)
+    ][:_MOST_SLICINGS]
+
+
+def _explorers(evaluation: Evaluation, binned: pl.DataFrame) -> list[Part]:
+    """A slider for each model, whose scores may each have a scale of their own."""
+    curves = evaluation.by_model(binned)
+    chosen = {name: evaluation.threshold_of(name) for name in curves}
+    if evaluation.data.summary is not None:
+        tables = {name: _summary_stops(evaluation, name, curve) for name, curve in curves.items()}
+    else:
+        stops = {name: round_thresholds(curve, chosen[name]) for name, curve in curves.items()}
+        counted = evaluation.by_model(
+            evaluation.table(
+                threshold_table, metrics=None, exact=None, thresholds=sorted(set().union(*stops.values()))
+            )
+        )
+        tables = {name: counted[name].filter(pl.col("threshold").is_in(stops[name])) for name in curves}
+    return [
+        Part(
+            name,
+            _remark(evaluation, chosen[name]),
+            charts=[figure(plot.score_distribution(table, threshold=chosen[name]))],
+            slider=slider(table, chosen[name]),
+        )
+        for name, table in tables.items()
+    ]
+
+
+def _summary_stops(evaluation: Evaluation, name: str, binned: pl.DataFrame) -> pl.DataFrame:
+    """A summary knows the counts where a bin starts, and at the threshold that it was made with."""
+    stops, chosen = spread_rows(binned).select("threshold", *CELLS), evaluation.threshold_of(name)
+    if chosen is None:
+        return stops
+    own = evaluation.by_model(evaluation.outcomes)[name].select(pl.lit(chosen).alias("threshold"), *CELLS)
+    return pl.concat([own, stops.filter(pl.col("threshold") != chosen)], how="vertical_relaxed")
+
+
+def _remark(evaluation: Evaluation, chosen: float | None) -> str:
+    if chosen is not None:
+        return (
+            f"The rest of the page is for the threshold {threshold_text(chosen)}, wherever the slider stands."
+        )
+    if evaluation.inputs.models[0].predicts:
+        return "The rest of the page is for the predictions that were given, wherever the slider stands."
+    return "No threshold was given, so the slider starts in the middle."
+
+
+def _calibration(evaluation: Evaluation, small: list[Slicing]) -> Section:
+    intro = "Where the points lie on the dashed line, scores can be read as probabilities."
+    try:
+        tables = evaluation.optional_tables(calibration_table, small)
+    except Unavailable as reason:
+        return Section("calibration", "Calibration", intro, [Part(remark=str(reason))])
+    # The mean score of a bin with one row is that row's.
+    charts = [
+        figure(plot.calibration(table.with_columns(pl.col("mean_score").round(3))), title)
+        for table, title in zip(tables, [None, *(slicing.title for slicing in small)], strict=True)
+    ]
+    return Section("calibration", "Calibration", intro, [Part(charts=charts)])
