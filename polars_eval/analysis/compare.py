@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.estimate_table import numbers
+from polars_eval.analysis.estimate_table import numbers, reduce_by
 from polars_eval.analysis.estimates import LEADING, Columns, Words, note_undefined, stack_metrics
 from polars_eval.analysis.fits import Fitter
 from polars_eval.analysis.fits.fit import Fit
@@ -57,13 +57,17 @@ def _mcnemar(old: Floats, new: Floats, sample: Sample, confidence: float) -> dic
 
 def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts: bool) -> dict[str, Floats]:
     """From the difference of each row's influence on the two values. For ROC AUC this is DeLong's test."""
-    influence = new.influence() - old.influence()
-    paired = replace(
-        new, variance=design.independent_variance(influence), influence=lambda: influence, behind=None
+    sample, influences = design.sample, (old.influence(), new.influence())
+    influence = influences[1] - influences[0]
+    variance = design.independent_variance(influence)
+    spread = design.spread(replace(new, variance=variance, influence=lambda: influence, behind=None))
+    variance = spread.variance + sum(
+        (f.unseen_loss / 2) ** 2 for f in (old, new) if f.unseen_loss is not None
     )
-    spread = design.spread(paired)
-    # Few rows may change class, and then their variance is too low. Add two that do, as Bonett and Price do.
-    variance = spread.variance + (2 / np.fmin(old.size, spread.size) ** 2 if counts else 0.0)
+    if counts:
+        # Few rows may change class, and then their variance is too low. Add two that do, as Bonett and Price do.
+        sway = np.fmax(*map(np.abs, influences)) * sample.row_column("spread") / sample.row_column("weight")
+        variance = variance + 2 * reduce_by(sample.row_slices, sway, sample.size, np.maximum) ** 2
     # The variance of a class with one row is not known.
     difference, std_error = new.value - old.value, np.sqrt(variance) + 0 * (old.variance + new.variance)
     low, high = intervals.symmetric(difference, std_error, critical_value(confidence, spread.dof))

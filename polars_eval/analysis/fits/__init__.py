@@ -1,7 +1,10 @@
 """A metric's value in every slice, and how each row bears on it: one module for each kind of summary."""
 
+import polars as pl
+
 from polars_eval.analysis.fits.calibration import fit_calibration
 from polars_eval.analysis.fits.classes import fit_classes, fit_ordinal
+from polars_eval.analysis.fits.contests import fit_contests
 from polars_eval.analysis.fits.counts import fit_counts
 from polars_eval.analysis.fits.fit import Fit
 from polars_eval.analysis.fits.losses import fit_loss
@@ -35,8 +38,10 @@ class Fitter:
             )
         if isinstance(metric, CountMetric | ClassMetric | OrdinalMetric):
             return fit_counts(metric.for_two_classes(), sample)
+        if isinstance(metric, RankingMetric) and sample.cells.schema["true"] == pl.Boolean:
+            return fit_ranking(metric, self._curves, spread=sample.wants_spread)
         if isinstance(metric, RankingMetric):
-            return fit_ranking(metric, request.contests, self._curves)
+            return fit_contests(metric, request.contests, self._curves)
         if isinstance(metric, CalibrationMetric):
             return fit_calibration(metric, sample)
         assert isinstance(metric, LossMetric)

@@ -62,24 +62,24 @@ def fit_calibration(metric: CalibrationMetric, sample: Sample) -> Fit:
     def limits(noise: Noise) -> Bounds:
         """Noise adds to a norm: most if the true gaps are 0, and least if they are large.
 
-        So the lower limit is the share of the observed gaps that noise could lift to the observed value, and
-        the upper one allows for noise that is all against them.
+        The draws show how much it adds to the gaps that stand out from it. If it could account for the whole
+        value, the interval reaches 0. The upper limit takes nothing off, as noise may have added nothing.
         """
         # One more row keeps a bin whose few outcomes are all alike from looking certain.
-        unit = np.nan_to_num(quotient(spread, weight))
-        errors = np.sqrt(
-            np.nan_to_num(quotient((squares + 0.25 * unit**2) * noise.inflation[:, None], weight * weight))
-        )
-        kept = np.sign(gaps) * np.sqrt(np.maximum(gaps**2 - 2 * errors**2, 0.0))
+        variances = (squares + 0.25 * quotient(spread, weight) ** 2) * noise.inflation[:, None] / weight**2
+        errors = np.sqrt(np.nan_to_num(variances))
+        clear = np.sign(gaps) * np.sqrt(np.maximum(gaps**2 - errors**2, 0.0))
         low, high = np.empty(sample.size), np.empty(sample.size)
         draws = resampling.normal_draws(width, noise.seed)
         for batch in resampling.batches(sample.size, width):
-            noisy = _norm(
-                kept[batch, :, None] + errors[batch, :, None] * draws, shares[batch, :, None], order
+            z, sizes, drawn = noise.z[batch], shares[batch, :, None], errors[batch, :, None] * draws
+            true = _norm(clear[batch], shares[batch], order)[:, None]
+            least, most = resampling.tail_quantiles(
+                _norm(clear[batch, :, None] + drawn, sizes, order) - true, z
             )
-            added = noisy - _norm(kept[batch], shares[batch], order)[:, None]
-            least, most = resampling.tail_quantiles(added, noise.z[batch])
-            low[batch], high[batch] = value[batch] - most, value[batch] + (most - least) / 2
+            by_noise_alone = value[batch] <= resampling.tail_quantiles(_norm(drawn, sizes, order), z)[1]
+            low[batch] = np.where(by_noise_alone, 0.0, value[batch] - most)
+            high[batch] = value[batch] + (most - least) / 2
         return low, high
 
     return Fit(

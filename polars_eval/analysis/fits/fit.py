@@ -37,6 +37,7 @@ class Fit:
         influence: How much a unit of weight on each row moves the value. It needs the rows.
         behind: Masks of the rows that the value rests on, one for each group that it needs. None is all.
         hits: For a share whose rows are the same for any model: 1, 0, or NaN outside its support.
+        unseen_loss: How far the value would drop with a heavy row that a sample easily lacks.
     """
 
     value: Floats
@@ -50,6 +51,7 @@ class Fit:
     dof: Numbers = np.inf
     behind: Callable[[], Sequence[NDArray[np.bool_]]] | None = None
     hits: Callable[[], Floats] | None = None
+    unseen_loss: Floats | None = None
     error_bound: Floats | None = None
     is_resampled: bool = False
 
@@ -66,6 +68,11 @@ def evaluate_formula(formula: pl.Expr, **columns: Floats) -> Floats:
         .to_numpy()
         .reshape(shape)
     )
+
+
+def of_slice(values: Floats) -> pl.Expr:
+    """Inside an aggregation by `slice`, that slice's entry of an array."""
+    return pl.lit(pl.Series(values)).gather(pl.col("slice").first()).first()
 
 
 # The relative step of a central difference, at which its error and its rounding are both near 1e-10.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polars_eval.analysis.fits.fit import Noise
 from polars_eval.stats import intervals
@@ -23,15 +24,40 @@ def with_one_more_row(noise: Noise, width: float = 1.0) -> Noise:
     return noise._replace(std_error=np.hypot(np.nan_to_num(noise.std_error), width / noise.size))
 
 
+def _either(condition: NDArray[np.bool_], usual: Bounds, otherwise: Bounds) -> Bounds:
+    return np.where(condition, usual[0], otherwise[0]), np.where(condition, usual[1], otherwise[1])
+
+
 def mean_limits(
     method: Callable[[Floats, Floats, Numbers], Bounds],
     value: Floats,
     noise: Noise,
     ends: tuple[float, float],
 ) -> Bounds:
+    """The interval of a mean by `method`, or the widest that `ends` allow if its rows are all alike."""
     varies = noise.std_error > 1e-14 * np.abs(value)
-    usual, otherwise = (
-        method(value, noise.std_error, noise.z),
-        intervals.without_spread(value, noise.size, noise.z, ends),
-    )
-    return np.where(varies, usual[0], otherwise[0]), np.where(varies, usual[1], otherwise[1])
+    # Student's t is for normal rows. The spread of a few skewed losses is less certain than theirs.
+    z = noise.z * (1 + np.minimum(4 / noise.size, 0.1)) if ends[0] == 0 else noise.z
+    usual = method(value, noise.std_error, z)
+    return _either(varies, usual, intervals.without_spread(value, noise.size, noise.z, ends))
+
+
+def _delong_logit(value: Floats, noise: Noise) -> Bounds:
+    """A separated sample has no variance. That of any AUC is at most a share's over the smaller class."""
+    varies = (noise.std_error > 0) & (value > 0) & (value < 1)
+    usual = intervals.on_logit_scale(value, noise.std_error, noise.z)
+    return _either(varies, usual, intervals.wilson(value, noise.size, noise.z))
+
+
+def _best_threshold(value: Floats, noise: Noise) -> Bounds:
+    """The best of many noisy gaps is too high, by about the standard error to the power 4/3."""
+    noise = with_one_more_row(noise)
+    low, high = wilson_limits(value, noise, (-1.0, 1.0))
+    return low - 0.8 * noise.std_error ** (4 / 3), high
+
+
+RANKING_LIMITS: dict[str | None, Callable[[Floats, Noise], Bounds]] = {
+    "delong-logit": _delong_logit,
+    "linearised-wilson": lambda value, noise: wilson_limits(value, with_one_more_row(noise)),
+    "best-threshold": _best_threshold,
+}

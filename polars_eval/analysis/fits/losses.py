@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.fits.fit import Fit, Noise, evaluate_formula
+from polars_eval.analysis.fits.fit import Fit, Noise, evaluate_formula, of_slice
 from polars_eval.analysis.fits.limits import mean_limits, wilson_limits
 from polars_eval.core.columns import Column
 from polars_eval.metrics.regression import explained, weighted_quantile
@@ -158,9 +158,6 @@ def _fit_median(metric: LossMetric, sample: Sample) -> Fit:
     size, losses = sample.effective_size, sample.coded.row_losses(loss_name(metric))
     table = pl.DataFrame({"slice": sample.row_slices, "loss": losses, "weight": sample.row_column("weight")})
     table, loss = table.sort("loss"), pl.col("loss")
-
-    def of_slice(values: Floats) -> pl.Expr:
-        return pl.lit(pl.Series(values)).gather(pl.col("slice").first())
 
     def quantiles(arm: Floats) -> Bounds:
         levels = {"low": np.maximum(0.5 - arm, 0.0), "high": np.minimum(0.5 + arm, 1.0)}

@@ -1,18 +1,15 @@
-"""Ranking metrics, from each slice's curve: exact, through score bins, or from blocks of pairs."""
+"""Ranking metrics of one score, from each slice's curve: exact, through score bins, or from blocks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.fits.fit import Fit, Noise
-from polars_eval.analysis.fits.limits import wilson_limits, with_one_more_row
+from polars_eval.analysis.fits.fit import Fit, Noise, of_slice
+from polars_eval.analysis.fits.limits import RANKING_LIMITS
 from polars_eval.core.arithmetic import ratio
 from polars_eval.metrics.curve import Curve, RankingMetric
-from polars_eval.metrics.curve_rows import Contests
-from polars_eval.stats import intervals
 from polars_eval.stats.intervals import Bounds, Floats
 from polars_eval.summary.blocks import pair_blocks
 from polars_eval.summary.class_counts import OneAgainstRest
@@ -20,34 +17,7 @@ from polars_eval.summary.points import Points, binned_points, exact_points, with
 from polars_eval.summary.sample import Sample, quotient
 
 _CURVE = Curve.from_cumulative(pl.col("tp"), pl.col("fp"))
-
-
-def _delong_logit(value: Floats, noise: Noise) -> Bounds:
-    """A separated sample has no variance. That of any AUC is at most a share's over the smaller class."""
-    varies = (noise.std_error > 0) & (value > 0) & (value < 1)
-    usual, otherwise = (
-        intervals.on_logit_scale(value, noise.std_error, noise.z),
-        intervals.wilson(value, noise.size, noise.z),
-    )
-    return np.where(varies, usual[0], otherwise[0]), np.where(varies, usual[1], otherwise[1])
-
-
-def _linearised_wilson(value: Floats, noise: Noise) -> Bounds:
-    return wilson_limits(value, with_one_more_row(noise))
-
-
-def _best_threshold(value: Floats, noise: Noise) -> Bounds:
-    """The best of many noisy gaps is too high, by about the standard error to the power 4/3."""
-    noise = with_one_more_row(noise)
-    low, high = wilson_limits(value, noise, (-1.0, 1.0))
-    return low - noise.std_error ** (4 / 3), high
-
-
-_METHODS: dict[str | None, Callable[[Floats, Noise], Bounds]] = {
-    "delong-logit": _delong_logit,
-    "linearised-wilson": _linearised_wilson,
-    "best-threshold": _best_threshold,
-}
+_SIDES = ("pos", "neg")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,62 +40,88 @@ class Curves:
         return Curves(OneAgainstRest(self.sample), exact=True)
 
 
+def class_sizes(sample: Sample) -> tuple[Floats, Floats]:
+    """For the positives and the negatives of each slice, their effective number and a row's usual weight."""
+    _, weight, spread = sample.four_counts
+    weight, spread = weight[:2] + weight[2:], spread[:2] + spread[2:]
+    return quotient(weight**2, spread), quotient(spread, weight)
+
+
 def _from_points(metric: RankingMetric, curves: Curves, spread: bool) -> dict[str, Floats]:
     """The value, and each class's part of the variance."""
     sample, table = curves.sample, curves.table
     bound = {} if curves.exact else {"error_bound": metric.error_bound(_CURVE, pl.col("mixed"))}
     found = sample.aggregate(table, value=metric.formula(_CURVE), **bound)
     if not spread:
-        return found | dict.fromkeys(("pos", "neg"), found["value"] * np.nan)
-    spreads = (
-        [pl.col("pos_spread"), pl.col("neg_spread")]
-        if "pos" in table.columns
-        else [_CURVE.tp - _CURVE.tp_above, _CURVE.fp - _CURVE.fp_above]
-    )
-    influences = metric.influence(_CURVE, pl.lit(pl.Series(found["value"])).gather(pl.col("slice").first()))
-    parts = {name: (s * u**2).sum() for name, s, u in zip(("pos", "neg"), spreads, influences, strict=True)}
+        return found | dict.fromkeys(_SIDES, found["value"] * np.nan)
+    counts = [_CURVE.tp - _CURVE.tp_above, _CURVE.fp - _CURVE.fp_above]
+    spreads = [pl.col(f"{side}_spread") for side in _SIDES] if "pos" in table.columns else counts
+    influences = metric.influence(_CURVE, of_slice(found["value"]))
+    parts = {side: (s * u**2).sum() for side, s, u in zip(_SIDES, spreads, influences, strict=True)}
     return found | sample.aggregate(table, **parts)
 
 
+def _block_curve(weighing: str) -> Curve:
+    """Each block as one point, at the mean placement of its rows under a weighing: "" or "_spread"."""
+
+    def placement(running: str, counted: str, own: str) -> pl.Expr:
+        inside = ratio(pl.col(f"{own}{weighing}_above"), pl.col(f"{own}{weighing}"))
+        return pl.col(running) - pl.col(counted) + inside.fill_null(0.0)
+
+    tp, fp = placement("tp", "pos", "neg"), placement("fp", "neg", "pos")
+    return Curve(pl.col("pos"), tp, fp, tp, fp, pl.col("tp").last(), pl.col("fp").last())
+
+
 def _from_blocks(metric: RankingMetric, sample: Sample) -> dict[str, Floats]:
-    """Each block stands as one point at its rows' mean placement, and adds their spread around it."""
-
-    def curve(weighing: str) -> Curve:
-        tp, fp = (
-            pl.col(running)
-            - pl.col(other)
-            + ratio(pl.col(f"{own}{weighing}_above"), pl.col(f"{own}{weighing}")).fill_null(0.0)
-            for running, other, own in (("tp", "pos", "neg"), ("fp", "neg", "pos"))
-        )
-        return Curve(pl.col("pos"), tp, fp, tp, fp, pl.col("tp").last(), pl.col("fp").last())
-
-    value, pairs = metric.formula(curve("")), pl.col("tp").last() * pl.col("fp").last()
+    """The variance is that between the blocks plus that inside them."""
+    value, pairs = metric.formula(_block_curve("")), pl.col("tp").last() * pl.col("fp").last()
     parts = {}
-    for name, influence in zip(("pos", "neg"), metric.influence(curve("_spread"), value), strict=True):
-        spread, above = pl.col(f"{name}_spread"), pl.col(f"{name}_spread_above")
-        inside = (pl.col(f"{name}_spread_above2") - ratio(above**2, spread)).clip(lower_bound=0)
-        parts[name] = (spread * influence**2).sum() + inside.sum() / pairs**2
+    for side, influence in zip(_SIDES, metric.influence(_block_curve("_spread"), value), strict=True):
+        spread, above = pl.col(f"{side}_spread"), pl.col(f"{side}_spread_above")
+        inside = (pl.col(f"{side}_spread_above2") - ratio(above**2, spread)).clip(lower_bound=0)
+        parts[side] = (spread * influence**2).sum() + inside.sum() / pairs**2
     return sample.aggregate(with_running_counts(pair_blocks(sample), sample.size), value=value, **parts)
 
 
-def _fit_one_score(metric: RankingMetric, curves: Curves, spread: bool) -> Fit:
+def _with_unseen_negative(metric: RankingMetric, curves: Curves, weight: Floats) -> Floats:
+    """The value if a negative of this weight outscored every row."""
+    extra = of_slice(weight)
+    shifted = replace(
+        _CURVE, fp=_CURVE.fp + extra, fp_above=_CURVE.fp_above + extra, negatives=_CURVE.negatives + extra
+    )
+    return curves.sample.aggregate(curves.table, value=metric.formula(shifted))["value"]
+
+
+def fit_ranking(
+    metric: RankingMetric, curves: Curves, *, spread: bool, sized_as: Sample | None = None
+) -> Fit:
+    """`sized_as` is the sample whose classes give the degrees of freedom, if not the curves' own."""
     sample = curves.sample
     in_blocks = curves.exact and not sample.coded.tally.held
     found = _from_blocks(metric, sample) if in_blocks else _from_points(metric, curves, spread)
-    value, (_, weight, spreads) = found["value"], sample.four_counts
-    sizes = quotient((weight[:2] + weight[2:]) ** 2, spreads[:2] + spreads[2:])
+    value, (sizes, usual_weights) = found["value"], class_sizes(sized_as or sample)
     # Each class's variance is estimated about its own mean, which costs a degree of freedom.
-    unbiased = np.where(sizes > 1 + 1e-9, sizes / np.maximum(sizes - 1, 1e-9), np.nan)
-    parts = np.where(np.isnan(sizes), 0.0, np.stack([found["pos"], found["neg"]]) * unbiased)
+    unbiased = np.where(sizes > 1 + 1e-9, sizes / (sizes - 1), np.nan)
+    parts = np.where(np.isnan(sizes), 0.0, np.stack([found[side] for side in _SIDES]) * unbiased)
 
     def influence() -> Floats:
-        known = pl.lit(pl.Series(value)).gather(pl.col("slice").first())
-        both = [u.over("slice").alias(str(side)) for side, u in enumerate(metric.influence(_CURVE, known))]
-        of_points, side = curves.table.select(both).to_numpy(), np.where(sample.row_column("true"), 0, 1)
-        return (
-            np.sqrt(np.nan_to_num(unbiased, nan=1.0))[side, sample.row_slices]
-            * of_points[curves.points.point_of_row(), side]
-        )
+        both = metric.influence(_CURVE, of_slice(value))
+        of_points = curves.table.select(u.over("slice").alias(s) for s, u in zip(_SIDES, both, strict=True))
+        side = np.where(sample.row_column("true"), 0, 1)
+        scale = np.sqrt(np.nan_to_num(unbiased, nan=1.0))[side, sample.row_slices]
+        of_rows: Floats = scale * of_points.to_numpy()[curves.points.point_of_row(), side]
+        return of_rows
+
+    # Where negatives were downsampled, the few that outscore the best positives are seldom drawn, and a
+    # sample without them shows no sign of it. The share of concordant pairs hardly depends on them.
+    heavier = np.nan_to_num(usual_weights[1] - usual_weights[0]).clip(0)
+    unseen_loss = None
+    if heavier.any() and sample.wants_spread and not (metric.counts_pairs or sized_as):
+        unseen_loss = value - _with_unseen_negative(metric, curves, heavier)
+
+    def limits(noise: Noise) -> Bounds:
+        low, high = RANKING_LIMITS[metric.interval](value, noise)
+        return (low if unseen_loss is None else value - np.hypot(value - low, unseen_loss)), high
 
     return Fit(
         value=value,
@@ -134,89 +130,9 @@ def _fit_one_score(metric: RankingMetric, curves: Curves, spread: bool) -> Fit:
         size=np.fmin(*sizes),
         range=metric.range,
         method=metric.interval,
-        limits=lambda noise: _METHODS[metric.interval](value, noise),
+        limits=limits,
         influence=influence,
         behind=lambda: [sample.row_column("true"), ~sample.row_column("true")],
+        unseen_loss=unseen_loss,
         error_bound=found.get("error_bound"),
     )
-
-
-def _contest_curves(curves: Curves, contests: Contests) -> tuple[Curves, Floats]:
-    """The curves of every contest, and the factor on the weight of each of their rows."""
-    whole, rest = curves.sample, curves.one_against_rest.sample
-    assert isinstance(rest, OneAgainstRest)
-    if contests.average == "micro":
-        return Curves(rest.pooled(), exact=True), np.ones(rest.rows.height)
-    if contests.multi_class == "ovr":
-        return curves.one_against_rest, np.ones(rest.rows.height)
-    class_sizes = rest.four_counts[1][[0, 2]].sum(0)
-    own = np.repeat(class_sizes[whole.row_slices * rest.width + whole.row_column("true")], rest.width)
-    sizes = rest.rows.select("true", own=own, scored=class_sizes[rest.row_slices])
-    factor = (
-        sizes.select(contests.row_factor(pl.col("true"), pl.col("own"), pl.col("scored")))
-        .to_series()
-        .to_numpy()
-    )
-    return Curves(rest.reweighted(factor), exact=True), factor
-
-
-def _fit_class_scores(metric: RankingMetric, contests: Contests, curves: Curves) -> Fit:
-    """The mean of one contest for each class. A row takes part in all of them, so its influences add."""
-    sample = curves.sample
-    each, factor = _contest_curves(curves, contests)
-    fit, weight = _fit_one_score(metric, each, spread=False), each.sample.four_counts[1]
-    importance = contests.contest_weight(pl.col("pos"), pl.col("neg"))
-    sides = pl.DataFrame({"pos": weight[0] + weight[2], "neg": weight[1] + weight[3]})
-    counts = (
-        np.ones(len(fit.value)) if importance is None else sides.select(importance).to_series().to_numpy()
-    )
-    counts = np.where(np.isnan(fit.value), 0.0, counts).reshape(sample.size, -1 if sample.size else 0)
-    values = np.nan_to_num(fit.value).reshape(counts.shape)
-    value, shares = (
-        quotient((counts * values).sum(1), counts.sum(1)),
-        quotient(counts, counts.sum(1, keepdims=True)),
-    )
-
-    def influence() -> Floats:
-        width, own = len(sample.coded.coding.classes), sample.row_column("true")
-        summed = (
-            (np.nan_to_num(fit.influence()) * factor * shares.ravel()[each.sample.row_slices])
-            .reshape(-1, width)
-            .sum(1)
-        )
-        if contests.multi_class == "ovo":
-            # Scaling one class's weights changes no pair's AUC.
-            group, weights = sample.row_slices * width + own, sample.row_column("weight")
-            return summed - quotient(np.bincount(group, summed * weights), np.bincount(group, weights))[group]
-        if contests.average == "weighted":
-            summed += (values[sample.row_slices, own] - value[sample.row_slices]) / counts.sum(1)[
-                sample.row_slices
-            ]
-        return summed
-
-    variance = (
-        sample.row_total(influence() ** 2 * sample.row_column("spread"))
-        if sample.wants_spread
-        else value * np.nan
-    )
-    size = np.minimum(
-        quotient(np.ones(sample.size), np.nansum(shares**2 / fit.size.reshape(counts.shape), 1)) / 2,
-        sample.effective_size,
-    )
-    method = _METHODS[metric.interval]
-    return replace(
-        fit,
-        value=value,
-        variance=variance,
-        support=sample.counted,
-        size=size,
-        influence=influence,
-        behind=None,
-        limits=lambda noise: method(value, noise),
-    )
-
-
-def fit_ranking(metric: RankingMetric, contests: Contests, curves: Curves) -> Fit:
-    if curves.sample.cells.schema["true"] == pl.Boolean:
-        return _fit_one_score(metric, curves, curves.sample.wants_spread)
-    return _fit_class_scores(metric, contests, curves)
