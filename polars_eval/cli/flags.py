@@ -140,7 +140,9 @@ output = _bundle(
     "output",
     Output,
     option(
-        "--format", type=click.Choice(list(FORMATS)), help="A table, unless --output ends in .csv or .json."
+        "--format",
+        type=click.Choice(list(FORMATS)),
+        help="A table, unless --output is .csv, .json or .parquet.",
     ),
     option("-o", "--output", metavar="PATH", callback=values.destination, help="Write to this file."),
 )

@@ -139,7 +139,9 @@ class Input:
         predicts = self.columns.y_pred or click.get_current_context().params.get("threshold") is not None
         if self.columns.y_true is None and not predicts:
             raise click.UsageError("Name the column of true labels with --truth.")
-        frame = scan_table(sources, self.columns.roles(keys, features), self.dialect, scratch)
+        frame = scan_table(
+            sources, self.columns.roles(keys, features), self.dialect, scratch, self.columns.pos_label
+        )
         return frame, self.columns.arguments(frame.collect_schema())
 
     def _add_up(self, summaries: Sequence[Source], sources: Sequence[Source]) -> Any:

@@ -18,6 +18,10 @@ class Output:
 
     def write(self, result: pl.DataFrame) -> None:
         ending = self.output.suffix.lower().lstrip(".") if self.output else None
+        if self.output and self.format is None and ending == "parquet":
+            with replacing(self.output) as draft:
+                result.write_parquet(draft)
+            return
         text = FORMATS[self.format or (ending if ending in FORMATS else "table")](result)
         if self.output is None:
             _print(text)

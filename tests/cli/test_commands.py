@@ -98,6 +98,17 @@ def test_pos_label_takes_the_type_of_the_truth(agrees, rows, truth):
     agrees(f"evaluate rows.csv --score s --by g --truth {truth}", expected)
 
 
+def test_several_negative_labels_are_listed(run):
+    Path("words.csv").write_text("y,s\nyes,0.9\nno,0.1\nY,0.8\n")
+    assert "negative: 'Y', 'no'" in run("evaluate words.csv --truth y --score s --pos-label yes").err
+
+
+def test_a_truth_column_without_values_counts_every_row_as_missing(run):
+    Path("words.csv").write_text("y,s\n,0.9\nNA,0.1\n")
+    done = run("evaluate words.csv --truth y --score s --pos-label yes --metric roc_auc --format json")
+    assert [(row["value"], row["n_missing"]) for row in json.loads(done.out)] == [(None, 2)]
+
+
 def test_class_scores_are_columns_named_for_their_classes(agrees, rows):
     wide = rows.with_columns(yes="s", no=1 - pl.col("s"))
     wide.write_csv("wide.csv")
@@ -274,6 +285,8 @@ def test_results_go_to_files_in_the_format_of_their_ending(run):
     done = run(f"evaluate {SCORED} --by g --metric recall --output out.csv --html out.html")
     assert (done.status, done.out) == (0, "")
     assert pl.read_csv("out.csv")["g"].to_list() == [None, "a", "b"]
+    run(f"evaluate {SCORED} --by g --metric recall --output out.parquet")
+    assert pl.read_parquet("out.parquet")["g"].to_list() == [None, "a", "b"]
     assert "recall" in Path("out.html").read_text(encoding="utf-8").lower()
 
 

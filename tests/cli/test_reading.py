@@ -231,6 +231,8 @@ def test_a_row_whose_named_cells_are_empty_is_missing_not_blank(read):
     [
         (["Win", "Lose", "Loss"], True),
         (["yes", "Yes"], True),
+        (["yes", "yes."], True),
+        (["yes", "\uff59es"], True),
         (["not spam", "not_spam", "spam"], True),
         (["Class1", "Class2", "Class3"], False),
         (["male", "female", "other"], False),
@@ -260,14 +262,14 @@ def test_every_format_gives_the_same_table(read, tmp_path, name):
     path = tmp_path / f"[1] {name}"
     WRITERS[name](path)
     assert_frame_equal(read(path), TABLE)
-    if ".csv." not in name:
-        assert_frame_equal(read(path.read_bytes(), name="no ending"), TABLE)
+    assert_frame_equal(read(path.read_bytes(), name="no ending"), TABLE)
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name != "a.TSV"])
-def test_a_damaged_file_is_named(read, name):
+def test_a_damaged_file_is_named(read, tmp_path, name):
+    WRITERS[name](path := tmp_path / name)
     with pytest.raises(ValueError, match=f"cannot read .*{name}"):
-        read(b"not what its name says", name=name)
+        read(path.read_bytes()[:40], name=name)
 
 
 def test_json_may_change_type_late_and_quote_its_numbers(read):
@@ -323,6 +325,11 @@ def test_a_workbook_keeps_digits_and_keys_below_a_title(read, tmp_path):
     rows = [[], ["Results"], [], list(WANTED), [True, 0.123456789012345, "007"], [], [False, 1e-12, 7]]
     path = workbook(tmp_path / "a.xlsx", empty=[], notes=[["read me"]], data=rows)
     assert read(path).rows() == [(True, 0.123456789012345, "007"), (False, 1e-12, "7")]
+
+
+def test_a_day_in_a_workbook_is_named_as_in_a_csv_file(read, tmp_path):
+    pl.select(day=pl.date(2024, 3, 1)).write_excel(tmp_path / "a.xlsx")
+    assert read(tmp_path / "a.xlsx", {"day": Role.KEY}).item() == "2024-03-01"
 
 
 def test_an_error_cell_is_not_taken_for_an_empty_one(read, tmp_path):

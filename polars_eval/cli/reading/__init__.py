@@ -13,14 +13,16 @@ from polars_eval.cli.reading.spellings import point_out_spellings
 from polars_eval.cli.reading.stored import scan_arrow, scan_json, scan_parquet
 
 
-def scan_table(sources: Sequence[Source], wanted: Wanted, dialect: Dialect, scratch: Path) -> pl.LazyFrame:
+def scan_table(
+    sources: Sequence[Source], wanted: Wanted, dialect: Dialect, scratch: Path, positive: Sequence[str] = ()
+) -> pl.LazyFrame:
     """The wanted columns of all the sources, typed, and lazy where the format allows."""
     name = sources[0].name if len(sources) == 1 else f"one of the {len(sources)} files"
     with reading(name):
         frame = _scan(sources, wanted, dialect, scratch)
         if frame.head(1).collect().is_empty():
             raise ValueError(f"there are no rows under the column names of {sources[0]}; check the file")
-        point_out_spellings(frame, wanted)
+        point_out_spellings(frame, wanted, positive)
     return frame
 
 

@@ -158,6 +158,8 @@ def _convert(
     number = reading.notation.parse(text)
     if role is Role.NUMBER:
         return number
+    if role is Role.OUTCOME and facts.all_plain_integers and not facts.has_numbers:
+        return pl.lit(None)
     if name in reading.dialect.text or role is Role.IDENTIFIER:
         return _words(name, role, facts, reading)
     if facts.all_boolean:
@@ -170,7 +172,7 @@ def _convert(
         and any(_is_text(*each, reading.dialect) for each in kin.items())
     ):
         return _words(name, role, facts, reading)
-    if facts.all_plain_integers and (facts.has_numbers or role is Role.OUTCOME):
+    if facts.all_plain_integers and facts.has_numbers:
         return text.cast(pl.Int64, strict=False)
     if role is Role.KEY:
         is_number = facts.all_plain_floats and facts.has_numbers

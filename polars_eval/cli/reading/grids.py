@@ -132,7 +132,9 @@ def _sheet_text(book: Any, sheet: str) -> pl.DataFrame:
             broken.setdefault(column, []).append(row)
     for column, rows in broken.items():
         columns[column] = columns[column].scatter(sorted(rows), "#ERROR!")
-    return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    grid = pl.DataFrame({str(position): column for position, column in enumerate(columns)})
+    # A spreadsheet holds a day as its midnight.
+    return grid.select(pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
 
 
 def _cells(

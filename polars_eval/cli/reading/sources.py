@@ -32,6 +32,7 @@ _FORMAT_OF_START = {
     rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{": "JSON",
 }
 _COMPRESSED = (".gz", ".bz2", ".zst")
+_CODEC_OF_START = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,12 @@ def _copy(stream: IO[Any], scratch: Path, **text_mode: Any) -> Path:
 
 def as_utf8(source: Source, encoding: str | None, scratch: Path) -> Source:
     """`source`, or a plain UTF-8 copy for Polars to scan if it is compressed or in another encoding."""
-    if encoding is None and source.path.suffix not in _COMPRESSED:
+    codec = next((name for start, name in _CODEC_OF_START.items() if source.starts_with(start)), None)
+    if encoding is None and codec is None:
         return source
     import pyarrow as pa
 
-    with reading(source), TextIOWrapper(pa.input_stream(source.path), encoding or "utf-8-sig") as text:
+    with reading(source), TextIOWrapper(pa.input_stream(source.path, codec), encoding or "utf-8-sig") as text:
         return replace(source, path=_copy(text, scratch, mode="w", encoding="utf-8", newline=""))
 
 

@@ -1,6 +1,7 @@
 """Pointing out one label spelled in two ways. They are never merged, since only the user can know."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
@@ -10,15 +11,18 @@ import polars as pl
 
 from polars_eval.cli.reading.names import folded
 from polars_eval.cli.reading.request import Role, Wanted
-from polars_eval.cli.terminal import warn
+from polars_eval.cli.terminal import say, warn
+from polars_eval.core.errors import listed
 from polars_eval.core.labels import is_text
 
 _MOST_WARNINGS = 5
+# Gaps between words, a full stop at the end, and characters that cannot be seen.
+_INCIDENTAL = re.compile(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])|\.$|[\x00-\x1f\u200b\ufeff]")
 # Among many classes some are alike by chance, so there only letter case and spacing count.
 _FEW_LABELS = 20
 
 
-def point_out_spellings(frame: pl.LazyFrame, wanted: Wanted) -> None:
+def point_out_spellings(frame: pl.LazyFrame, wanted: Wanted, positive: Collection[str]) -> None:
     """Warn of labels, and of keys, that look like one value in two spellings."""
     schema = frame.collect_schema()
     texts = [name for name, role in wanted.items() if role is not Role.IDENTIFIER and is_text(schema[name])]
@@ -27,6 +31,9 @@ def point_out_spellings(frame: pl.LazyFrame, wanted: Wanted) -> None:
         labels = set().union(*(values.pop(name) for name in outcomes))
         fix = "correct the file, or if they are the positive class give `--pos-label` for each"
         _report(outcomes, [*_same_letters(labels), *_nearly_same(labels)], fix)
+        # A spelling that no rule above sees would otherwise count as negative without a word.
+        if positive and labels >= set(positive) and len(negative := labels - set(positive)) > 1:
+            say(f"Note: all of these labels count as negative: {listed(sorted(negative))}")
     for name, keys in values.items():
         _report([name], list(_same_letters(keys)), "correct the file if they are one slice")
 
@@ -40,7 +47,7 @@ def _report(columns: list[str], pairs: list[tuple[str, str]], fix: str) -> None:
 def _same_letters(values: Collection[str]) -> Iterator[tuple[str, str]]:
     groups = defaultdict(list)
     for value in sorted(values):
-        groups[re.sub(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])", "", folded(value))].append(value)
+        groups[_INCIDENTAL.sub("", folded(unicodedata.normalize("NFKC", value)))].append(value)
     return ((group[0], other) for group in groups.values() for other in group[1:])
 
 
