@@ -54,9 +54,10 @@ def with_dtypes(build: Callable[..., pl.Expr], **arguments: object) -> pl.Expr:
     """Call `build` with each argument as a `Column`, once Polars knows the dtypes.
 
     This runs while the query is planned and leaves a native plan behind. The keywords are the public names
-    of the arguments; `build` takes them in the same order, and an argument of None stays None.
+    of the arguments; `build` takes them in the same order, and an optional one may be None.
     """
-    given = {key: as_expr(value, key) for key, value in arguments.items() if value is not None}
+    left_out = {key for key in ("threshold", "sample_weight") if arguments.get(key) is None}
+    given = {key: as_expr(value, key) for key, value in arguments.items() if key not in left_out}
 
     def resolve(inputs: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         columns = {

@@ -20,6 +20,7 @@ Label: TypeAlias = bool | int | float | str
 PosLabel: TypeAlias = Label | Sequence[Label] | None
 Labels: TypeAlias = tuple[Label, ...]
 
+_FIT_INT64 = (pl.Null, pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.UInt8, pl.UInt16, pl.UInt32)
 _SCORE_FIX = "if it is a score, pass `threshold=`, and for regression use a metric such as `mae`"
 
 
@@ -122,6 +123,7 @@ def predicted_positive(
     """Whether each predicted label is positive. A Boolean beside labels of another type says so itself."""
     if predicted.dtype == pl.Boolean and truth.dtype != pl.Boolean:
         return predicted.expr, []
+    require_labels(predicted)
     require_same_kind(truth, predicted)
     checks = two_classes(predicted, pos_label)
     return is_positive(predicted, pos_label), checks
@@ -174,7 +176,11 @@ def as_class(column: Column, dtype: pl.DataType) -> tuple[pl.Expr, list[Check]]:
     if column.dtype == dtype:
         return column.expr, checks
     if not is_text(dtype):
-        return column.expr.cast(dtype, strict=False), checks
+        values = column.expr.cast(dtype, strict=False)
+        if column.dtype in _FIT_INT64:
+            return values, checks
+        message = f"{column} holds a number too large for a label; cast the labels to String"
+        return values, [*checks, Check(values.is_null() & column.expr.is_not_null(), message)]
     values = column.expr.cast(pl.String).cast(dtype, strict=False)
     if isinstance(dtype, pl.Enum):
         message = (

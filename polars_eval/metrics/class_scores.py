@@ -1,6 +1,7 @@
 """A score for each class, held in one Struct, List or Array column."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -9,7 +10,8 @@ from polars_eval.core import guards
 from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.errors import listed
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, Labels, is_text, label_tuple, position_among, require_labels
+from polars_eval.core.labels import Label, Labels, as_class, is_text, label_tuple, position_among
+from polars_eval.metrics.nested import struct_of
 
 # Wide enough for half precision and for files rounded to three decimals.
 _SUM_TOLERANCE = 0.005
@@ -42,12 +44,12 @@ class ClassScores:
 
     def position_of(self, truth: Column) -> tuple[pl.Expr, list[Check]]:
         """Where each row's true class stands among the scores."""
+        fix = f"pass the classes of {self.column}, in order, as `labels=`"
+        if is_text(truth.dtype) and not (self.labels and isinstance(self.labels[0], str)):
+            raise ValueError(f"{truth} holds strings, but the scores have no class names; {fix}")
         if self.labels is not None:
             return position_among(truth, self.labels)
-        checks, fix = require_labels(truth), f"pass the classes of {self.column}, in order, as `labels=`"
-        if is_text(truth.dtype):
-            raise ValueError(f"{truth} holds strings, but the scores have no class names; {fix}")
-        position = truth.expr.cast(pl.Int64, strict=False)
+        position, checks = as_class(truth, pl.Int64())
         outside = (position < 0) | (position >= self.values.list.len())
         return position, [*checks, Check(outside, f"{truth} holds a label that is not 0 to K-1; {fix}")]
 
@@ -118,18 +120,57 @@ def _struct_labels(column: Column, names: list[str], labels: Labels | None, trut
     return labels or tuple(names)
 
 
+def _instance(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> pl.DataType:
+    return dtype if isinstance(dtype, pl.DataType) else dtype()
+
+
+def _fields_as_array(column: Column, dtype: pl.Struct, labels: Labels) -> pl.Expr:
+    """A Struct's fields in the order of `labels`, as an Array of Float64.
+
+    Planning copies a Struct's whole type for each field that is read, which is quadratic. So a wide Struct
+    is first cast to several narrow ones.
+    """
+    for field in dtype.fields:
+        guards.require_numbers(column.holding(column.expr, _instance(field.dtype)), "scores")
+    names, step = [_field_name(label) for label in labels], max(32, math.isqrt(len(labels)))
+
+    def part(fields: list[str]) -> pl.Expr:
+        narrow = pl.field("all").cast(pl.Struct(dict.fromkeys(fields, pl.Float64)), strict=False)
+        return narrow.struct.eval(part=pl.concat_arr(pl.field(fields))).struct.field("part")
+
+    parts = (part(names[start : start + step]) for start in range(0, len(names), step))
+    return pl.struct(all=column.expr).struct.eval(all=pl.concat_arr(parts)).struct.field("all")
+
+
+def with_fields_read_once(
+    per_row: Callable[[Column, Labels | None, Column | None], pl.Expr],
+    column: Column,
+    labels: Labels | None,
+    truth: Column | None = None,
+) -> pl.Expr:
+    """`per_row(scores, labels, truth)`, with a Struct turned into an Array once and not at each mention."""
+    if not isinstance(column.dtype, pl.Struct):
+        return per_row(column, labels, truth)
+    labels = _struct_labels(column, [field.name for field in column.dtype.fields], labels, truth)
+    given = {"scores": _fields_as_array(column, column.dtype, labels)}
+    if truth is not None:
+        given["truth"], truth = truth.expr, truth.holding(pl.field("truth"))
+    scores = column.holding(pl.field("scores"), pl.Array(pl.Float64, len(labels)))
+    value = per_row(scores, labels, truth)
+    return struct_of(given).struct.eval(value=value).struct.field("value")
+
+
 def class_scores(
     column: Column, labels: Labels | None, *, from_logits: bool = False, truth: Column | None = None
 ) -> ClassScores:
     """Read a column of class scores."""
     dtype, checks = column.dtype, []
+    inner: pl.DataType
     if isinstance(dtype, pl.Struct):
         labels = _struct_labels(column, [field.name for field in dtype.fields], labels, truth)
-        inner = [field.dtype() if isinstance(field.dtype, type) else field.dtype for field in dtype.fields]
-        in_order = pl.concat_arr(pl.field([_field_name(label) for label in labels]).cast(pl.Float64))
-        values = column.expr.struct.with_fields(in_order.alias(" all")).struct.field(" all").arr.to_list()
+        inner, values = pl.Float64(), _fields_as_array(column, dtype, labels).arr.to_list()
     elif isinstance(dtype, pl.Array):
-        inner, values = [dtype.inner], column.expr.arr.to_list()
+        inner, values = _instance(dtype.inner), column.expr.arr.to_list()
         labels = labels or tuple(range(dtype.size))
         if len(labels) != dtype.size:
             raise ValueError(
@@ -137,7 +178,7 @@ def class_scores(
                 "list one class for each score"
             )
     elif isinstance(dtype, pl.List):
-        inner, values = [dtype.inner], column.expr
+        inner, values = _instance(dtype.inner), column.expr
         length = values.list.len()
         expected = length.max() if labels is None else len(labels)
         cause = (
@@ -151,9 +192,8 @@ def class_scores(
             f"{column} has type {dtype}, but this needs a score for each class; "
             "put them in one Struct, List or Array column, as with `pl.struct`"
         )
-    for part in inner:
-        guards.require_numbers(column.holding(values, part), "scores")
-    if not inner[0].is_float():
+    guards.require_numbers(column.holding(values, inner), "scores")
+    if not inner.is_float():
         values = values.cast(pl.List(pl.Float64))
     worst = values.list.eval(pl.element().filter(~pl.element().is_finite())).list.first()
     checks += guards.finite(column.holding(worst, pl.Float64()))
@@ -171,9 +211,12 @@ def predicted_label(y_score: IntoColumn, *, labels: Sequence[Label] | None = Non
     """
     classes = label_tuple("labels", labels)
 
-    def build(column: Column) -> pl.Expr:
+    def per_row(column: Column, classes: Labels | None, _: object) -> pl.Expr:
         scores = class_scores(column, classes)
         return guards.guard_rows(scores.predicted(), scores.checks)
+
+    def build(column: Column) -> pl.Expr:
+        return with_fields_read_once(per_row, column, classes)
 
     return with_dtypes(build, y_score=y_score).alias("predicted_label")
 
@@ -185,9 +228,12 @@ def softmax(y_score: IntoColumn) -> pl.Expr:
     [0.5, 0.5]
     """
 
-    def build(column: Column) -> pl.Expr:
+    def per_row(column: Column, *_: object) -> pl.Expr:
         scores = class_scores(column, None, from_logits=True)
-        shares = guards.guard_rows(scores.when_complete(scores.softmax().values), scores.checks)
+        return guards.guard_rows(scores.when_complete(scores.softmax().values), scores.checks)
+
+    def build(column: Column) -> pl.Expr:
+        shares = with_fields_read_once(per_row, column, None)
         if isinstance(column.dtype, pl.Struct):
             names = [field.name for field in column.dtype.fields]
             return shares.list.to_array(len(names)).arr.to_struct(names)

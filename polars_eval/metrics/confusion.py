@@ -87,9 +87,13 @@ class TwoClasses:
     """The positive and the negative class of one confusion matrix."""
 
     counts: Counts
+    only_those_that_occur: bool = False
 
-    def _both(self, term: Formula) -> tuple[pl.Expr, pl.Expr]:
-        return term(self.counts), term(Counts(*reversed(self.counts)))
+    def _both(self, term: Formula) -> list[pl.Expr]:
+        classes = (self.counts, Counts(*reversed(self.counts)))
+        if self.only_those_that_occur:
+            return [pl.when(c.positives + c.fp > 0).then(term(c)) for c in classes]
+        return [term(c) for c in classes]
 
     def sum(self, term: Formula) -> pl.Expr:
         positive, negative = self._both(term)
@@ -153,22 +157,26 @@ class CountMetric(ConfusionMetric):
             )
 
         interval = self.interval if average == "micro" or self.interval is None else "dirichlet"
-        shared = self.shared_fields() | {"interval": interval}
-        return ClassMetric(**shared, formula=pooled if average == "micro" else mean)
+        shared: dict[str, Any] = self.shared_fields() | {"interval": interval}
+        return ClassMetric(**shared, formula=pooled if average == "micro" else mean, is_average=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClassMetric(ConfusionMetric):
     """A metric over all classes at once, however many there are.
 
-    One that `is_share_of_hits` needs no table of classes, so its expression streams.
+    One that `is_share_of_hits` needs no table of classes, so its expression streams. One that `is_average`
+    would be moved by a class that is neither in the truth nor predicted, so such a class is left out.
     """
 
     formula: Callable[[Classes], pl.Expr]
     is_share_of_hits: bool = False
+    is_average: bool = False
 
     def for_two_classes(self) -> CountMetric:
-        return CountMetric(**self.shared_fields(), formula=lambda c: self.formula(TwoClasses(c)))
+        return CountMetric(
+            **self.shared_fields(), formula=lambda c: self.formula(TwoClasses(c, self.is_average))
+        )
 
 
 class RankedCells(NamedTuple):

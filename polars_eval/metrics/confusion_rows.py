@@ -21,7 +21,7 @@ from polars_eval.metrics.confusion import (
     OrdinalMetric,
     RankedCells,
 )
-from polars_eval.metrics.nested import as_list, field, sum_by
+from polars_eval.metrics.nested import as_list, field, struct_of, sum_by
 
 Threshold: TypeAlias = float | pl.Expr | None
 
@@ -144,7 +144,7 @@ def _tally(classes: pl.Expr, rows: pl.Expr, weight: pl.Expr | None, cell: str, *
         table = as_list(classes.filter(rows)).list.eval(pl.element().value_counts(name="weight"))
     size = field("weight").cast(pl.Float64)
     shares = {name: size * float(name == cell) for name in ("tp", "fp", "fn")}
-    return table.list.eval(pl.struct(pl.element().struct[0].alias("class"), **shares))
+    return table.list.eval(struct_of({"class": pl.element().struct[0]} | shares))
 
 
 def _zero_and_one(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
@@ -175,8 +175,7 @@ def _class_table(
         tables.append(_tally(classes, rows, weight, cell, text=text))
     shares = pl.concat_list(tables)
     if listed_classes:
-        place = pl.int_range(listed_classes, eager=True).alias("class")
-        unseen = pl.select(place, **dict.fromkeys(("tp", "fp", "fn"), 0.0)).to_struct()
+        unseen = pl.DataFrame({"class": range(listed_classes), "tp": 0.0, "fp": 0.0, "fn": 0.0}).to_struct()
         shares = shares.list.eval(pl.element().append(pl.lit(unseen)))
     counts = Counts.of_class(field("tp"), field("fp"), field("fn"), pl.Expr.sum)
     return sum_by(shares, ["class"], ["tp", "fp", "fn"]).list.eval(pl.struct(**counts._asdict()))

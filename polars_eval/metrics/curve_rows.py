@@ -11,7 +11,7 @@ from polars_eval.core.guards import Check
 from polars_eval.core.options import undefined_value
 from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.curve import Curve, RankingMetric
-from polars_eval.metrics.nested import as_list, field
+from polars_eval.metrics.nested import as_list, field, struct_of
 from polars_eval.metrics.scored import ManyScores, OneScore, Reading, score_expression
 
 MultiClass = Literal["ovr", "ovo"]
@@ -70,17 +70,17 @@ def _rank(metric: RankingMetric, positive: pl.Expr, score: pl.Expr, weight: pl.E
     usable = score.is_not_null() if weight is None else score.is_not_null() & weight.is_not_null()
     classes = {"positives": positive, "negatives": ~positive}
     keys = {name: as_list(key.filter(rows & usable)).list.sort() for name, rows in classes.items()}
-    sides = pl.list(pl.struct(**keys))
+    sides = pl.list(struct_of(keys))
     if weight is not None:
         running = pl.lit(0.0).append(_weight_in(pl.element()).cum_sum())
         sums = {f"running {name}": field(name).list.eval(running) for name in classes}
-        sides = sides.list.eval(pl.struct(*map(field, classes), **sums))
+        sides = sides.list.eval(struct_of({name: field(name) for name in classes} | sums))
     points = _points(weighted=weight is not None)
     mentions = formula({name: pl.col(name) for name in points}).meta.root_names()
     if len(mentions) == len(set(mentions)):
         return sides.list.agg(formula(points))
     # Each mention would be a search of its own, so the points are found once and stored.
-    stored = sides.list.eval(pl.struct(**{name: points[name] for name in dict.fromkeys(mentions)}))
+    stored = sides.list.eval(struct_of({name: points[name] for name in dict.fromkeys(mentions)}))
     totals = {name: field(name).first() for name in classes}
     return stored.list.agg(formula({name: field(name) for name in points} | totals))
 

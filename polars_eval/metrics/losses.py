@@ -1,15 +1,16 @@
 """The loss of each row, to sort by or to chain further. Each metric is the weighted mean of one of these."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
-from polars_eval.core.columns import IntoColumn
+from polars_eval.core.columns import IntoColumn, with_dtypes
 from polars_eval.core.guards import guard_rows
 from polars_eval.core.labels import Label, PosLabel
 from polars_eval.metrics import probability, regression, shaped_losses
-from polars_eval.metrics.row_loss import RegressionMetric, ScoreMetric, regression_expression
-from polars_eval.metrics.scored import Reading, score_expression
+from polars_eval.metrics.row_loss import RegressionMetric, ScoreMetric, regression_expression, score_losses
+from polars_eval.metrics.scored import Reading
 
 __all__ = [
     "absolute_error",
@@ -26,7 +27,7 @@ __all__ = [
 
 
 def _of_scores(metric: ScoreMetric, y_true: IntoColumn, y_score: IntoColumn, reading: Reading) -> pl.Expr:
-    loss = score_expression(lambda rows, _: metric.per_row(rows), y_true, y_score, reading, None, guard_rows)
+    loss = with_dtypes(partial(score_losses, metric, reading=reading), y_true=y_true, y_score=y_score)
     return loss.alias(metric.name)
 
 

@@ -4,7 +4,7 @@ A list holds the table. `list.eval` and `list.agg` then read it as often as they
 computes a repeated expression anew each time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -12,6 +12,11 @@ import polars as pl
 def field(name: str) -> pl.Expr:
     """A column of the table inside a list."""
     return pl.element().struct.field(name)
+
+
+def struct_of(fields: Mapping[str, pl.Expr]) -> pl.Expr:
+    """A Struct with these fields."""
+    return pl.struct(value.alias(name) for name, value in fields.items())
 
 
 def sum_by(table: pl.Expr, keys: Sequence[str], values: Sequence[str]) -> pl.Expr:

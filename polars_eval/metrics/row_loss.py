@@ -11,9 +11,11 @@ from polars_eval.core import guards
 from polars_eval.core.arithmetic import replace_undefined, weighted_mean
 from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
+from polars_eval.core.labels import Labels
 from polars_eval.core.options import undefined_value
+from polars_eval.metrics.class_scores import with_fields_read_once
 from polars_eval.metrics.records import Direction, Metric
-from polars_eval.metrics.scored import ManyScores, OneScore, Reading, score_expression
+from polars_eval.metrics.scored import ManyScores, OneScore, Reading, read_scores
 
 Loss: TypeAlias = Callable[[pl.Expr, pl.Expr], pl.Expr]
 Reduction: TypeAlias = Literal["mean", "median", "max", "explained", "binned"]
@@ -118,6 +120,18 @@ def mean_error_expression(
     return replace_undefined(value, undefined_value(zero_division))
 
 
+def score_losses(metric: ScoreMetric, truth: Column, score: Column, reading: Reading) -> pl.Expr:
+    """The loss of each row, behind every check."""
+
+    def per_row(score: Column, labels: Labels | None, truth: Column | None) -> pl.Expr:
+        assert truth is not None
+        rows, checks = read_scores(truth, score, reading._replace(labels=labels))
+        loss, own_checks = metric.per_row(rows)
+        return guards.guard_rows(loss, checks + own_checks)
+
+    return with_fields_read_once(per_row, score, reading.labels, truth)
+
+
 def mean_score_expression(
     metric: ScoreMetric,
     y_true: IntoColumn,
@@ -127,8 +141,8 @@ def mean_score_expression(
 ) -> pl.Expr:
     """The weighted mean of a loss of scores."""
 
-    def build(rows: OneScore | ManyScores, weight: pl.Expr | None) -> tuple[pl.Expr, list[Check]]:
-        loss, checks = metric.per_row(rows)
-        return weighted_mean(loss, weight), checks
+    def build(truth: Column, score: Column, weights: Column | None) -> pl.Expr:
+        weight, checks = guards.weights(weights)
+        return guards.guard(weighted_mean(score_losses(metric, truth, score, reading), weight), checks)
 
-    return score_expression(build, y_true, y_score, reading, sample_weight).alias(metric.name)
+    return with_dtypes(build, y_true=y_true, y_score=y_score, sample_weight=sample_weight).alias(metric.name)

@@ -39,6 +39,7 @@ class OneScore:
     positive: pl.Expr
     score: Column
     are_logits: bool
+    taken_from: ClassScores | None = None
 
     @property
     def outcome(self) -> pl.Expr:
@@ -54,6 +55,8 @@ class OneScore:
         return where(values >= 0, 1.0, small) / (1.0 + small)
 
     def probability_checks(self) -> list[Check]:
+        if self.taken_from is not None:
+            return self.taken_from.probability_checks()
         return [] if self.are_logits else guards.probability(self.score)
 
 
@@ -70,37 +73,42 @@ class ManyScores:
 
 def positive_score(scores: ClassScores, pos_label: Labels) -> pl.Expr:
     """The summed score of the positive classes."""
-    if scores.labels is None or not set(pos_label) <= set(scores.labels):
-        raise ValueError(
-            f"`pos_label` is {listed(pos_label)}, but the classes of {scores.column} are "
-            f"{listed(scores.labels or ())}; name one of them, or pass them all as `labels=`"
-        )
-    shares = scores.softmax()
-    total = pl.sum_horizontal(shares.at(scores.labels.index(label)) for label in pos_label)
-    return scores.when_complete(total)
+    classes = listed(scores.labels) if scores.labels else "0 to K-1"
+    message = (
+        f"`pos_label` is {listed(pos_label)}, but the classes of {scores.column} are {classes}; "
+        "name one of them, or pass them all as `labels=`"
+    )
+    if scores.labels is None:
+        places = [int(label) for label in pos_label if not isinstance(label, str) and label >= 0]
+    else:
+        places = [scores.labels.index(label) for label in pos_label if label in scores.labels]
+    if len(places) < len(pos_label):
+        raise ValueError(message)
+    total = pl.sum_horizontal(map(scores.softmax().at, places))
+    checks = [] if scores.labels else [Check(scores.values.list.len() <= max(places), message)]
+    return guards.guard_rows(scores.when_complete(total), checks)
 
 
 def read_scores(truth: Column, score: Column, reading: Reading) -> tuple[OneScore | ManyScores, list[Check]]:
     """Read the two columns, and give the checks that they must pass whatever the metric."""
-    pos_label, from_logits = reading.pos_label, reading.from_logits
+    pos_label = reading.pos_label
     if has_class_scores(score.dtype):
-        scores = class_scores(score, reading.labels, from_logits=from_logits, truth=truth)
+        scores = class_scores(score, reading.labels, from_logits=reading.from_logits, truth=truth)
         position, checks = scores.position_of(truth)
         if pos_label is None:
             return ManyScores(position, scores), scores.checks + checks
-        values, from_logits = positive_score(scores, pos_label), False
-        checks += scores.checks
+        values, are_logits, source = positive_score(scores, pos_label), False, scores
+        checks = scores.checks + checks
     else:
         if reading.labels is not None:
             raise ValueError(
                 f"`labels` names the classes of class scores, but {score} holds one score a row; "
                 "name the positive class with `pos_label=` instead"
             )
-        values, checks = guards.numbers(score, "scores")
+        (values, checks), are_logits, source = guards.numbers(score, "scores"), reading.from_logits, None
     checks = labels.two_classes(truth, pos_label) + checks
-    return OneScore(
-        labels.is_positive(truth, pos_label), score.holding(values, pl.Float64()), from_logits
-    ), checks
+    positive = labels.is_positive(truth, pos_label)
+    return OneScore(positive, score.holding(values, pl.Float64()), are_logits, source), checks
 
 
 def score_expression(
@@ -109,7 +117,6 @@ def score_expression(
     y_score: IntoColumn,
     reading: Reading,
     sample_weight: IntoColumn | None,
-    guard: Callable[[pl.Expr, Sequence[Check]], pl.Expr] = guards.guard,
 ) -> pl.Expr:
     """`build(scored rows, weight)`, which gives a value and its own checks, behind every check."""
 
@@ -117,6 +124,6 @@ def score_expression(
         scored, checks = read_scores(truth, score, reading)
         weight, weight_checks = guards.weights(weights)
         value, own_checks = build(scored, weight)
-        return guard(value, checks + own_checks + weight_checks)
+        return guards.guard(value, checks + own_checks + weight_checks)
 
     return with_dtypes(resolve, y_true=y_true, y_score=y_score, sample_weight=sample_weight)

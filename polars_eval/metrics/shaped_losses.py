@@ -69,8 +69,8 @@ def _deviance(y: pl.Expr, p: pl.Expr, power: float) -> pl.Expr:
         return y * (where(y > 0, y, 1.0) / p).log() - y + p
     if power == 2:
         return (p / y).log() + y / p - 1.0
-    own = where(y < 0, 0.0, y) ** (2 - power) / ((1 - power) * (2 - power))
-    return own - y * p ** (1 - power) / (1 - power) + p ** (2 - power) / (2 - power)
+    own = (where(y < 0, 0.0, y) if power < 0 else y) ** (2 - power) / ((1 - power) * (2 - power))
+    return own + p ** (1 - power) * (p / (2 - power) - y / (1 - power))
 
 
 @register_with_options
@@ -87,7 +87,7 @@ def tweedie(power: float = 0.0) -> RegressionMetric:
             return square(p - y)
         # SQL raises on the log of a negative number, before the check can say what is wrong.
         half = _deviance(where(~bad_truth(y), y) if power > 0 else y, where(p > 0, p), power)
-        return where((half < 0) | (y == p), 0.0, half * 2.0)
+        return where(y == p, 0.0, half.clip(0.0) * 2.0)
 
     def domain(truth: Column, predicted: Column) -> list[Check]:
         fix = f"which a Tweedie power of {power:g} does not allow; fix those rows or use another `power`"

@@ -15,6 +15,7 @@ from sklearn import metrics as sk
 
 import polars_eval as pe
 from polars_eval.metrics.confusion import CELLS
+from polars_eval.metrics.records import lookup, option_names
 
 # The kinds of data. Each is a frame of truth `y`, prediction or score `p`, weight `w` and slice `g`.
 TWO_LABELS, LABELS, SCORE, CLASS_SCORES, NUMBERS = "two_labels", "labels", "score", "class_scores", "numbers"
@@ -235,3 +236,23 @@ METRICS = [
 def of_kind(*kinds):
     """The cases that read these kinds of data."""
     return [case for case in METRICS if case.kind in kinds]
+
+
+def representatives():
+    """Every metric on each kind of its data, but under one average only: the three share their code."""
+    turn = {name: index for index, name in enumerate(dict.fromkeys(case.name for case in METRICS))}
+    return [
+        case
+        for case in METRICS
+        if case.kind != LABELS or case.options.get("average") in (None, AVERAGES[turn[case.name] % 3])
+    ]
+
+
+def one_of_each_path():
+    """One case for each way from rows to a summary, for tests of how columns are read."""
+
+    def path(case):
+        record = lookup(case.name, **{k: v for k, v in case.options.items() if k in option_names(case.name)})
+        return case.kind, type(record), getattr(record, "reduction", None), case.streams
+
+    return list({path(case): case for case in METRICS}.values())
