@@ -1,10 +1,12 @@
 """How long the command and the package take to start, beside importing Polars."""
 
+import os
 import subprocess
 import sys
 import sysconfig
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Job, figure, race
 
@@ -33,4 +35,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # An installed package has its bytecode, which a checkout may lack; compiling it is no part of a start.
+    with TemporaryDirectory() as cache:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = cache
+        main()
