@@ -46,7 +46,11 @@ def roc(table: EagerTable | pl.LazyFrame, *, threshold: Threshold = None) -> sty
     origins = origins.filter(pl.col("x") + pl.col("y") > 0).select("series", x=0.0, y=0.0)
     diagonal = overlay.one_series_a_plot()
     axes = _axes("False positive rate", "True positive rate")
-    chance = style.marks("chance").mark_rule(color=style.GREY, **_DASHED).encode(**axes, x2="x2:Q", y2="y2:Q")
+    chance = (
+        style.marks("chance")
+        .mark_rule(color=style.GREY, **_DASHED)
+        .encode(**axes, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q"))
+    )
     rows = style.stacked(
         curve=_in_drawing_order(origins, points),
         chosen=_marked(curves, threshold, position),
@@ -131,7 +135,7 @@ def _curve_layers(
     )
     layers = [
         curve.mark_line(interpolate=interpolate, strokeWidth=1.5 if overlay.panels else 2).encode(
-            colour, **axes, order="step:Q"
+            colour, **axes, order=alt.Order("step:Q")
         ),
         dots.encode(colour, **axes, tooltip=tooltip),
         chosen.mark_point(size=80, fill="white", strokeWidth=2.5, opacity=1).encode(
@@ -148,5 +152,5 @@ def _curve_layers(
             color=style.INK,
         )
         text = "'≥ ' + (isValid(datum.threshold) ? format(datum.threshold, '.4~g') : '∞')"
-        layers.append(label.transform_calculate(text=text).encode(**axes, text="text:N"))
+        layers.append(label.transform_calculate(text=text).encode(**axes, text=alt.Text("text:N")))
     return layers

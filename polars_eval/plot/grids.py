@@ -68,13 +68,15 @@ def confusion_matrix(table: EagerTable | pl.LazyFrame) -> style.Chart:
     if roomy:
         shares = _numbers(base, dy=8, fontSize=10).transform_filter("isValid(datum.shade)")
         layers += [
-            _numbers(base, dy=-5, fontSize=13 if side > 90 else 10, fontWeight="bold").encode(text="text:N"),
+            _numbers(base, dy=-5, fontSize=13 if side > 90 else 10, fontWeight="bold").encode(
+                text=alt.Text("text:N")
+            ),
             shares.encode(alt.Text("shade:Q", format=".1%")),
         ]
     else:
         short = "datum.count < 1000 ? format(datum.count, '.3~r') : format(datum.count, '.2~s')"
         filled = _numbers(base, fontSize=8).transform_filter("datum.count > 0")
-        layers.append(filled.transform_calculate(short=short).encode(text="short:N"))
+        layers.append(filled.transform_calculate(short=short).encode(text=alt.Text("short:N")))
     length = side * max(classes.height, 1)
     return _finish(layers, rows, "Confusion matrix", cells, notes, (length, length))
 
@@ -112,7 +114,7 @@ def class_report(table: EagerTable | pl.LazyFrame) -> style.Chart:
     )
     base = _grid(classes["text"].to_list(), "Class", names, "Metric", slanted=max(map(len, names)) > 10)
     base = base.encode(tooltip=style.tooltips(row="Class", column="Metric", text="Value"))
-    layers = [_shades(base, "Value", ".1f"), _numbers(base, fontSize=11).encode(text="text:N")]
+    layers = [_shades(base, "Value", ".1f"), _numbers(base, fontSize=11).encode(text=alt.Text("text:N"))]
     size = (58 * len(names), 24 * max(classes.height, 1))
     return _finish(layers, rows, "Class report", report, notes, size)
 

@@ -155,7 +155,7 @@ def _layers(height_title: str, *, has_threshold: bool) -> list[alt.Chart]:
     layers = [
         style.marks("bar")
         .mark_rect(opacity=0.6)
-        .encode(across, up, colour, x2="high:Q", y2=alt.Y2Datum(0), tooltip=tooltip)
+        .encode(across, up, colour, x2=alt.X2("high:Q"), y2=alt.Y2Datum(0), tooltip=tooltip)
     ]
     if not has_threshold:
         return layers
@@ -172,5 +172,5 @@ def _layers(height_title: str, *, has_threshold: bool) -> list[alt.Chart]:
         style.marks("chosen")
         .mark_rule(color=style.INK, strokeWidth=1.5)
         .encode(across, tooltip=style.number_tooltips(low="Threshold")),
-        outcomes.encode(across, colour, text="text:N"),
+        outcomes.encode(across, colour, text=alt.Text("text:N")),
     ]

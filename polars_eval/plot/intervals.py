@@ -51,7 +51,7 @@ def estimates(table: EagerTable | pl.LazyFrame, *, columns: int = 3) -> style.Ch
             panel = _panel(rows, metrics, found.key_title(with_model=False) or "Slice", channels)
         else:
             panel = _panel(rows.with_columns(row="metric"), metrics, "Metric", channels)
-        return style.keep_apart(panel.properties(title=title))
+        return style.titled(panel, title)
 
     # Metrics on different scales cannot share an axis.
     order = rows["row"].unique(maintain_order=True).to_list()
@@ -61,7 +61,7 @@ def estimates(table: EagerTable | pl.LazyFrame, *, columns: int = 3) -> style.Ch
         for index, metric in enumerate(metrics)
     ]
     grid = alt.ConcatChart(concat=panels, columns=columns, spacing=24)
-    return style.keep_apart(alt.ConcatChart(concat=[grid], title=title))
+    return style.titled(alt.ConcatChart(concat=[grid]), title)
 
 
 def worst_estimates(table: object) -> Split:
@@ -153,7 +153,7 @@ def _interval_note(rows: pl.DataFrame) -> list[str]:
 
 def _channels(models: list[str], verdicts: list[str]) -> dict[str, Any]:
     """Models take the colours. Verdicts take the shapes, and the colours too where there are no models."""
-    channels: dict[str, Any] = {"color": alt.value(style.BLUE)}
+    channels: dict[str, Any] = {"color": alt.ColorValue(style.BLUE)}
     if verdicts:
         colours, shapes = zip(*(_VERDICTS[name] for name in verdicts), strict=True)
         channels["shape"] = alt.Shape("verdict:N", scale=alt.Scale(domain=verdicts, range=shapes))
@@ -202,39 +202,35 @@ def _panel(
     def across(field: str) -> alt.X:
         return alt.X(f"{field}:Q", title=title, scale=scale, axis=style.LIGHT_AXIS)
 
-    def having(test: str) -> alt.Chart:
-        layer: alt.Chart = base.transform_filter(test).encode(color=channels["color"])
-        return layer
-
+    down = alt.Scale(domain=order, paddingInner=0.25, paddingOuter=0.125)
     base = alt.Chart().encode(
-        alt.Y(
-            "row:N",
-            title=row_title,
-            scale=alt.Scale(domain=order, paddingInner=0.25, paddingOuter=0.125),
-            axis=names,
-        ),
+        alt.Y("row:N", title=row_title, scale=down, axis=names),
         alt.YOffset("lane:O", title="Line", scale=alt.Scale(domain=list(range(lanes)))),
-        tooltip=style.tooltips(
-            row="Slice", metric="Metric", summary="Value", interval="Interval", details="Details"
-        ),
     )
-    arrow: dict[str, Any] = {"filled": True, "opacity": 1, "size": 60}
-    layers = [
-        having("isValid(datum.least)")
-        .mark_rule(strokeWidth=7, opacity=0.25)
-        .encode(across("least"), x2="most:Q"),
-        having("isValid(datum.low) && isValid(datum.high)")
-        .mark_rule(strokeWidth=2)
-        .encode(across("low"), x2="high:Q"),
-        having("datum.open_low").mark_point(shape="triangle-left", **arrow).encode(across("low")),
-        having("datum.open_high").mark_point(shape="triangle-right", **arrow).encode(across("high")),
-        having("isValid(datum.value)").mark_point(**arrow).encode(across("value"), **channels),
-        base.mark_text(align="left", x=_WIDTH + 8, fontSize=10, color=style.INK).encode(text="summary:N"),
-    ]
+
+    def at(field: str, test: str | None = None) -> alt.Chart:
+        layer: alt.Chart = base.transform_filter(test or f"isValid(datum.{field})")
+        return layer.encode(across(field), color=channels["color"])
+
+    solid: dict[str, Any] = {"filled": True, "opacity": 1, "size": 60}
+    layers = []
     if centre is not None:
         line = alt.Chart(pl.DataFrame({"value": [centre]})).mark_rule(color=style.GREY, strokeDash=[4, 4])
-        layers.insert(0, line.encode(across("value")))
-    height = max(len(order), 1) * (8 + 14 * lanes)
-    return alt.LayerChart(
-        data=style.chart_data(rows), layer=[alt.LayerChart(layer=layers)], width=_WIDTH, height=height
+        layers.append(line.encode(across("value")))
+    if rows["least"].count():
+        layers.append(at("least").mark_rule(strokeWidth=7, opacity=0.25).encode(x2=alt.X2("most:Q")))
+    interval = at("low", "isValid(datum.low) && isValid(datum.high)")
+    layers.append(interval.mark_rule(strokeWidth=2).encode(x2=alt.X2("high:Q")))
+    for end, shape in (("low", "triangle-left"), ("high", "triangle-right")):
+        if rows[f"open_{end}"].any():
+            layers.append(at(end, f"datum.open_{end}").mark_point(shape=shape, **solid))
+    tooltip = style.tooltips(
+        row="Slice", metric="Metric", summary="Value", interval="Interval", details="Details"
     )
+    summary = base.mark_text(align="left", x=_WIDTH + 8, fontSize=10, color=style.INK)
+    layers += [
+        at("value").mark_point(**solid).encode(**channels, tooltip=tooltip),
+        summary.encode(text=alt.Text("summary:N"), tooltip=tooltip[-1]),
+    ]
+    height = max(len(order), 1) * (8 + 14 * lanes)
+    return style.layered([style.layered(layers)], data=style.chart_data(rows), width=_WIDTH, height=height)

@@ -76,5 +76,5 @@ class Overlay:
             y=9 if on_top else style.PANEL_SIDE - 8,
             dy=alt.ExprRef(f"datum.line * {11 if on_top else -11}"),
         )
-        layer: alt.Chart = text.encode(text="text:N", color=self.colour())
+        layer: alt.Chart = text.encode(text=alt.Text("text:N"), color=self.colour())
         return layer

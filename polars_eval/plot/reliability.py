@@ -52,8 +52,8 @@ def calibration(table: EagerTable | pl.LazyFrame) -> style.Chart:
     layers = [
         style.marks("diagonal")
         .mark_rule(color=style.GREY, strokeDash=[4, 4])
-        .encode(across, alt.Y("y:Q", **up), x2="x2:Q", y2="y2:Q"),
-        each_bin.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up), y2="high:Q"),
+        .encode(across, alt.Y("y:Q", **up), x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q")),
+        each_bin.mark_rule(opacity=0.6).encode(y=alt.Y("low:Q", **up), y2=alt.Y2("high:Q")),
         each_bin.mark_line(strokeWidth=1.5),
         each_bin.mark_circle(opacity=1).encode(size, tooltip=tooltip),
     ]

@@ -82,6 +82,13 @@ def heading(title: str, notes: Sequence[str], *, empty: bool) -> alt.Title:
     )
 
 
+def layered(layers: Sequence[Any], **properties: Any) -> alt.LayerChart:
+    """Layers as one chart. Altair's own ways copy each layer many times, which adds seconds to a report."""
+    chart = alt.LayerChart(**properties)
+    chart.layer = list(layers)
+    return chart
+
+
 def arrange(
     layers: Sequence[Any],
     rows: pl.DataFrame,
@@ -96,24 +103,26 @@ def arrange(
     own_colours: bool = True,
 ) -> Chart:
     """The finished chart: one plot, or one for each `panel` of the rows, in order of `place`."""
-    plot = alt.LayerChart(layer=list(layers))
+    plot = layered(layers)
     data, top = chart_data(rows), heading(title, notes, empty=rows.is_empty())
     if not panels:
-        single = alt.LayerChart(data=data, layer=[plot], title=top, width=size[0], height=size[1])
-        return keep_apart(single, own_colours=own_colours)
+        single = layered([plot], data=data, width=size[0], height=size[1])
+        return titled(single, top, own_colours=own_colours)
+    plot.width, plot.height = size
     header = alt.Header(title=panel_title, labelFontWeight="bold", labelLimit=size[0] + 15, labelPadding=4)
     grid = alt.FacetChart(
         data=data,
-        spec=plot.properties(width=size[0], height=size[1]),
+        spec=plot,
         facet=alt.Facet("panel:N", sort=alt.EncodingSortField("place", op="min"), header=header),
         columns=columns,
         resolve=alt.Resolve(scale=dict.fromkeys(own_scales, "independent"), axis={"x": "independent"}),
     )
-    return keep_apart(alt.ConcatChart(concat=[grid], title=top))
+    return titled(alt.ConcatChart(concat=[grid]), top)
 
 
-def keep_apart(wrapper: Chart, *, own_colours: bool = True) -> Chart:
-    """Stop Vega-Lite from merging the legends of a wrapper's one child with those of charts beside it."""
+def titled(wrapper: Chart, title: alt.Title, *, own_colours: bool = True) -> Chart:
+    """Finish a chart of one child. That wrapping keeps its legends from merging with those of a neighbour."""
     legends = dict.fromkeys(["color", "size", "shape"], "independent")
     scales = {name: rule for name, rule in legends.items() if own_colours or name != "color"}
-    return wrapper.properties(resolve=alt.Resolve(scale=scales, legend=legends))
+    wrapper.title, wrapper.resolve = title, alt.Resolve(scale=scales, legend=legends)
+    return wrapper

@@ -12,7 +12,7 @@ from polars_eval.plot.wording import count_text, number_text, slice_text, value_
 from polars_eval.reporting.evaluation import Evaluation, Slicing
 
 # The size below which `fairness` and `find_slices` leave a slice out, too.
-FEWEST_ROWS = 30
+_FEWEST_ROWS = 30
 _MOST_NAMED = 3
 
 # A metric, the value that needs no model, and the words for it.
@@ -52,7 +52,7 @@ def _about_rows(overall: pl.DataFrame) -> Iterator[str]:
             f"{count_text(missing)} of {count_text(used + missing)} rows were left out for a missing value. "
             "If they differ from the rest, these numbers do not speak for them."
         )
-    if 0 < used < FEWEST_ROWS:
+    if 0 < used < _FEWEST_ROWS:
         yield f"With only {count_text(used)} rows, the data is too small to judge the model by."
 
 
@@ -81,7 +81,7 @@ def _about_slices(evaluation: Evaluation) -> Iterator[str]:
     keys = [SLICING, *evaluation.inputs.slicings.keys]
     sliced = evaluation.estimates.filter(pl.col(SLICING) != OVERALL)
     sizes = sliced.group_by(pl.selectors.by_name(keys), maintain_order=True).agg(pl.col("n").min())
-    small = sizes.filter(pl.col("n") < FEWEST_ROWS).sort("n", maintain_order=True)
+    small = sizes.filter(pl.col("n") < _FEWEST_ROWS).sort("n", maintain_order=True)
     if small.height:
         names = [
             slice_text({key: row[key] for key in keys})
@@ -89,7 +89,7 @@ def _about_slices(evaluation: Evaluation) -> Iterator[str]:
         ]
         yield (
             f"{small.height:,} of {sizes.height:,} slices {'is' if small.height == 1 else 'are'} too small "
-            f"to judge, with fewer than {FEWEST_ROWS} rows: {_some(names, small.height)}."
+            f"to judge, with fewer than {_FEWEST_ROWS} rows: {_some(names, small.height)}."
         )
 
 
@@ -99,7 +99,9 @@ def _about_gaps(evaluation: Evaluation, gaps: list[Slicing]) -> Iterator[str]:
     for slicing in gaps:
         keys = keys_before(slicing.estimates.columns, "metric", "`pe.disparities`")
         label = {SLICING: slicing_label(slicing.keys)}
-        clear = slicing.estimates.filter(pl.col("p_adjusted") * len(gaps) < level)
+        clear = slicing.estimates.filter(
+            pl.col("p_adjusted") * len(gaps) < level, pl.col("n") >= _FEWEST_ROWS
+        )
         metrics_by_slice: dict[str, list[str]] = {}
         for row in clear.sort("p_value", maintain_order=True).iter_rows(named=True):
             if direction(row["metric"]) == ("higher" if row["value"] < 0 else "lower"):

@@ -112,6 +112,8 @@ def _remark(evaluation: Evaluation, chosen: float | None) -> str:
 
 def _calibration(evaluation: Evaluation, small: list[Slicing]) -> Section:
     intro = "Where the points lie on the dashed line, scores can be read as probabilities."
+    if evaluation.task == "multiclass":
+        intro += " Each row counts with its highest score, and as positive if that class is right."
     try:
         tables = evaluation.optional_tables(calibration_table, small)
     except Unavailable as reason:

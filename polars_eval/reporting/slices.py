@@ -18,8 +18,8 @@ _MOST_SLICINGS = 8
 _MOST_CHARTS = 6
 # `disparities` has columns of these names, so it cannot have such keys.
 _TAKEN = {"reference", "p_value", "p_adjusted"}
-# Of the default metrics, these are left to the tables.
-_UNCHARTED = ("baseline_accuracy", "balanced_accuracy", "prevalence", "f1", "mcc")
+# Of the default metrics for predicted labels, these are left to the tables.
+_UNCHARTED = ("baseline_accuracy", "balanced_accuracy", "f1", "mcc")
 
 
 def headline(evaluation: Evaluation) -> dict[str, list[Card]]:
@@ -93,7 +93,7 @@ def models_section(evaluation: Evaluation) -> Section:
 
 def _charted(evaluation: Evaluation) -> list[str]:
     names = list(evaluation.requests)
-    if evaluation.options["metrics"] is None and len(names) > _MOST_CHARTS:
+    if evaluation.options["metrics"] is None and "baseline_accuracy" in names:
         names = [name for name in names if name not in _UNCHARTED]
     return names[:_MOST_CHARTS]
 

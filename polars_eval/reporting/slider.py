@@ -69,7 +69,7 @@ def slider(table: pl.DataFrame, chosen: float | None) -> Slider:
     point = alt.Chart(alt.NamedData("point")).mark_point(
         size=140, fill=style.VERMILION, stroke="white", opacity=1, description="The slider's threshold"
     )
-    return Slider(stops, start, RATES, figure(roc(table) + point.encode(x="x:Q", y="y:Q")))
+    return Slider(stops, start, RATES, figure(roc(table) + point.encode(x=alt.X("x:Q"), y=alt.Y("y:Q"))))
 
 
 def threshold_text(threshold: float) -> str:

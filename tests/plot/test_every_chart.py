@@ -61,9 +61,12 @@ def test_odd_key_names_and_values_are_drawn_as_text(name, key, sliced, draw):
 
 
 @every_chart
-@pytest.mark.parametrize("key", ["series", "x", "kind"])
-def test_a_key_may_be_named_like_a_field_of_the_chart(name, key, sliced, draw):
-    assert_slices_drawn(draw(chart_of(name, sliced(["a", "b"], name=key), key)), name, 2)
+def test_keys_may_be_named_like_the_charts_own_fields_or_javascripts(name, sliced, draw):
+    frame = sliced(["a", "b"], name="constructor")
+    assert_slices_drawn(draw(chart_of(name, frame, "constructor")), name, 2)
+    assert_slices_drawn(
+        draw(chart_of(name, frame.with_columns(series="constructor", x=1), ["series", "x"])), name, 2
+    )
 
 
 @every_chart

@@ -75,3 +75,11 @@ def test_the_tables_of_every_analysis_are_drawn(sliced, draw):
         pe.find_slices(frame, "y", features=["g"], metric="accuracy", **options),
     ):
         assert len(draw(pe.plot.estimates(table)).texts()) == table.height > 0
+
+
+def test_a_metric_of_all_classes_is_not_shown_as_a_null_class(draw):
+    frame = pl.DataFrame({"y": ["a", "b"], "p": ["a", "a"]})
+    table = pe.evaluate(frame, "y", y_pred="p", metrics=["recall", "accuracy"], per_class=True)
+    words = draw(pe.plot.estimates(table)).words
+    assert "all classes" in words
+    assert "(null)" not in words
