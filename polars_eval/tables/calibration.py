@@ -17,11 +17,13 @@ from polars_eval.metrics.calibration import CalibrationMetric
 from polars_eval.metrics.records import lookup
 from polars_eval.metrics.scored import OneScore
 from polars_eval.stats.intervals import critical_value, implied_size, wilson
+from polars_eval.summary.classes import class_dtype
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
 from polars_eval.summary.points import binned_points, exact_points, score_points, with_increments
 from polars_eval.summary.rows import Needs, loss_name
 from polars_eval.summary.sample import Sample, quotient
+from polars_eval.summary.tally import Hold
 from polars_eval.summary.tasks import decide_task
 from polars_eval.tables.columns import count_dtype
 
@@ -33,9 +35,8 @@ _SIZE = pl.col("pos") + pl.col("neg")
 
 def _uniform_parts(sample: Sample, loss: str) -> pl.DataFrame:
     """The stored loss is outcome minus probability, so the summed probability follows from it."""
-    came_true = (
-        pl.col("true") if sample.cells.schema["true"] == pl.Boolean else pl.col("true") == pl.col("pred")
-    )
+    has_one_score = sample.cells.schema["true"] == pl.Boolean
+    came_true = pl.col("true") if has_one_score else pl.col("true") == pl.col("pred")
     weight, spread = pl.col("weight"), pl.col("spread")
     return sample.cells.select(
         "slice",
@@ -57,9 +58,8 @@ def _distinct_scores(sample: Sample) -> pl.DataFrame:
         points = score_points(sample.row_slices, sample.size, top.to_numpy(), right.to_numpy(), weights).table
     else:
         points = exact_points(sample).table if sample.coded.tally.held else binned_points(sample)
-        probability = OneScore(
-            pl.lit(None), Column(probability, pl.Float64(), ""), inputs.reading.from_logits
-        ).probability
+        score = Column(pl.col("score"), pl.Float64(), "score")
+        probability = OneScore(pl.lit(None), score, inputs.reading.from_logits).probability
     falling = with_increments(points.lazy()).with_columns(claimed=probability * _SIZE)
     return falling.reverse().collect()
 
@@ -79,6 +79,7 @@ def _isotonic_parts(points: pl.DataFrame) -> pl.DataFrame:
     lifted = points["pos"].to_numpy() / size + 2.0 * points["slice"].rle_id().to_numpy()
     starts = isotonic_regression(lifted, weights=size).blocks if points.height else np.zeros(1, np.int64)
     blocks = _summed(points.with_columns(bin=np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
+    # The fit can leave neighbouring blocks whose rates differ by rounding alone.
     rises = ratio(pl.col("pos"), _SIZE).diff() > 1e-12
     return blocks.with_columns(bin=rises.fill_null(False).cum_sum().over("slice"))
 
@@ -93,14 +94,14 @@ def _with_rates(bins: pl.DataFrame, confidence: float | None) -> pl.DataFrame:
         mean_score=ratio(pl.col("claimed"), _SIZE).clip(0, 1),
         positive_rate=ratio(pl.col("pos"), _SIZE),
     )
-    rate, size, pos, neg = (
-        table[name].to_numpy() for name in ("positive_rate", "n", "pos_spread", "neg_spread")
-    )
-    variance = (pos * (1 - rate) ** 2 + neg * rate**2) / size**2
-    trials = implied_size(rate, variance, quotient(size**2, pos + neg))
-    low, high = wilson(rate, trials, np.nan if confidence is None else critical_value(confidence))
-    bounds = {"low": low, "high": high} if confidence else {"low": None, "high": None}
-    return table.with_columns(**bounds)
+    if confidence is None:
+        return table.with_columns(low=None, high=None)
+    rate, size = table["positive_rate"].to_numpy(), table["n"].to_numpy()
+    pos_spread, neg_spread = table["pos_spread"].to_numpy(), table["neg_spread"].to_numpy()
+    variance = (pos_spread * (1 - rate) ** 2 + neg_spread * rate**2) / size**2
+    trials = implied_size(rate, variance, quotient(size**2, pos_spread + neg_spread))
+    low, high = wilson(rate, trials, critical_value(confidence))
+    return table.with_columns(low=low, high=high)
 
 
 @frame_function
@@ -138,6 +139,8 @@ def calibration_table(
     )
     data = Data.of(frame, arguments, ["bin", "n", *floats])
     data.require_scores("`calibration_table`")
+    task = decide_task(data.inputs, [], None, by_class=False)
+    class_dtype(data.inputs, task)  # Refuses labels of the wrong type before any row is read.
     sorts = strategy != "uniform"
     if sorts and data.summary is not None:
         data.refuse_without_rows(f"`strategy={strategy!r}`", "use uniform bins")
@@ -152,13 +155,12 @@ def calibration_table(
         return _with_rates(_summed(parts), level)
 
     needs = Needs(
-        decide_task(data.inputs, [], None, by_class=False),
+        task,
         {loss_name(metric): metric},
         score_bin=(lambda score: score.expr) if sorts and not data.has_rows else None,
         spread=False,
         too_large_fix="use uniform bins, slice by fewer keys",
     )
     schema = data.key_schema() | {"bin": pl.Int64(), "n": count_dtype(data.inputs)} | floats
-    return result_like(
-        frame, lambda: data.by_slice(data.read(needs, "always" if sorts else "never"), table), schema
-    )
+    hold: Hold = "always" if sorts else "never"
+    return result_like(frame, lambda: data.by_slice(data.read(needs, hold), table), schema)

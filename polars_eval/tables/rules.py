@@ -9,7 +9,7 @@ from polars_eval.core.errors import DataError
 from polars_eval.core.options import confidence_level, number
 from polars_eval.metrics.confusion import Counts
 from polars_eval.metrics.rates import FNR, FPR, RECALL
-from polars_eval.metrics.requests import MetricRequest, metric
+from polars_eval.metrics.requests import IntoMetric, MetricRequest, metric
 from polars_eval.stats.intervals import clopper_pearson_lower
 from polars_eval.tables.columns import metric_column
 from polars_eval.tables.rule import Rule
@@ -29,13 +29,13 @@ def _surely(
 
     def confirm(table: pl.DataFrame) -> pl.Series:
         counts = table.select(pl.col(right, wrong).cast(pl.Float64))
-        if counts.select(pl.any_horizontal((pl.all() != pl.all().round()).any())).item():
+        distinct = counts.unique()
+        hits, misses = distinct[right].to_numpy(), distinct[wrong].to_numpy()
+        if (hits % 1).any() or (misses % 1).any():
             raise DataError(
                 f"column `{right}` holds weighted counts, but `confidence` is for whole counts only; "
                 "make the table without `sample_weight`, or drop `confidence`"
             )
-        distinct = counts.unique()
-        hits, misses = distinct[right].to_numpy(), distinct[wrong].to_numpy()
         distinct = distinct.with_columns(sure=clopper_pearson_lower(hits, hits + misses, level) >= floor)
         return counts.join(distinct, on=[right, wrong], how="left", maintain_order="left")["sure"]
 
@@ -47,48 +47,79 @@ def min_tpr(x: float, confidence: float | None = None) -> Rule:
 
     With `confidence`, the one-sided Clopper-Pearson bound of that share must reach `x`, so that the
     threshold is likely to hold on new data too.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.6, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.min_tpr(0.9))["threshold"].item()
+    0.6
     """
     floor = number("x", x, 0, 1)
-    meets = RECALL.formula(_COUNTS) >= floor
-    # Ranks, because a threshold can be infinite, and neighbouring floats are not ties.
-    return Rule(
-        f"min_tpr({x})", pl.col("threshold").rank("dense"), meets, _surely("tp", "fn", floor, confidence)
-    )
+    meets, confirm = RECALL.formula(_COUNTS) >= floor, _surely("tp", "fn", floor, confidence)
+    return Rule(f"min_tpr({x})", pl.col("threshold"), meets, confirm, scale=0.0)
 
 
 def max_fpr(x: float, confidence: float | None = None) -> Rule:
     """The highest TPR that lets through at most the share `x` of the negatives.
 
     With `confidence`, the one-sided Clopper-Pearson bound of that share must stay within `x`.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.6, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.max_fpr(0.1))["threshold"].item()
+    0.9
     """
     cap = number("x", x, 0, 1)
-    meets = FPR.formula(_COUNTS) <= cap
-    return Rule(f"max_fpr({x})", RECALL.formula(_COUNTS), meets, _surely("tn", "fp", 1 - cap, confidence))
+    meets, confirm = FPR.formula(_COUNTS) <= cap, _surely("tn", "fp", 1 - cap, confidence)
+    return Rule(f"max_fpr({x})", RECALL.formula(_COUNTS), meets, confirm)
 
 
-def _objective(m: str | MetricRequest | pl.Expr, subject_to: pl.Expr | None) -> pl.Expr:
+def _best_of(name: str, m: IntoMetric, subject_to: pl.Expr | None, *, lowest: bool) -> Rule:
     if subject_to is not None and not isinstance(subject_to, pl.Expr):
         raise TypeError(f'`subject_to` is {subject_to!r}; pass a condition such as `pl.col("tpr") >= 0.9`')
-    value = m if isinstance(m, pl.Expr) else metric_column(m if isinstance(m, MetricRequest) else metric(m))
-    return value.cast(pl.Float64)
+    if isinstance(m, pl.Expr):
+        shown, value, scale = str(m), m, None
+    else:
+        request = m if isinstance(m, MetricRequest) else metric(m)
+        # A metric such as Youden's J is a difference of rates, and keeps their rounding however small it is.
+        shown, value, scale = (
+            request.name,
+            metric_column(request),
+            1.0 if request.record.range[0] < 0 else None,
+        )
+    merit = -value.cast(pl.Float64) if lowest else value
+    return Rule(f"{name}({shown})", merit, subject_to, scale=scale)
 
 
-def maximize(m: str | MetricRequest | pl.Expr, subject_to: pl.Expr | None = None) -> Rule:
+def maximize(m: IntoMetric, subject_to: pl.Expr | None = None) -> Rule:
     """The highest value of a count metric, or of an expression over the table, where `subject_to` holds.
 
     Expressions may use any count metric's name as a column, whether or not the table has it.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.6, 0.1]}, "y", "s")
+    >>> rule = pe.rules.maximize("precision", subject_to=pl.col("recall") >= 0.6)
+    >>> pe.choose_threshold(table, rule)["threshold"].item()
+    0.6
     """
-    return Rule(f"maximize({m})", _objective(m, subject_to), subject_to)
+    return _best_of("maximize", m, subject_to, lowest=False)
 
 
-def minimize(m: str | MetricRequest | pl.Expr, subject_to: pl.Expr | None = None) -> Rule:
-    """The lowest value of a count metric, or of an expression over the table, where `subject_to` holds."""
-    return Rule(f"minimize({m})", -_objective(m, subject_to), subject_to)
+def minimize(m: IntoMetric, subject_to: pl.Expr | None = None) -> Rule:
+    """The lowest value of a count metric, or of an expression over the table, where `subject_to` holds.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.6, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.minimize("false_omission_rate"))["threshold"].item()
+    0.6
+    """
+    return _best_of("minimize", m, subject_to, lowest=True)
 
 
 def closest_to_perfect(p: float = 2) -> Rule:
-    """The point of the ROC curve nearest to FPR 0 and TPR 1, in the `p`-norm."""
-    power, misses, alarms = number("p", p, 0, math.inf, ends="(]"), FNR.formula(_COUNTS), FPR.formula(_COUNTS)
+    """The point of the ROC curve nearest to FPR 0 and TPR 1, in the `p`-norm.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0, 0], "s": [0.9, 0.7, 0.6, 0.2, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.closest_to_perfect())["threshold"].item()
+    0.6
+    """
+    power = number("p", p, 0, math.inf, ends="(]")
+    misses, alarms = FNR.formula(_COUNTS), FPR.formula(_COUNTS)
     larger, smaller = pl.max_horizontal(misses, alarms), pl.min_horizontal(misses, alarms)
     # Factoring out the larger rate keeps a high power from rounding both to 0.
     distance = larger * (1 + (smaller / larger).fill_nan(0.0) ** power) ** (1 / power)
@@ -96,11 +127,23 @@ def closest_to_perfect(p: float = 2) -> Rule:
 
 
 def knee() -> Rule:
-    """Where the slope of the ROC curve's hull passes 1, which is the highest Youden's J."""
+    """Where the slope of the ROC curve's hull passes 1, which is the highest Youden's J.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0, 0], "s": [0.9, 0.7, 0.6, 0.2, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.knee())["threshold"].item()
+    0.6
+    """
     return maximize("youden_j")
 
 
 def min_cost(*, fp: float = 1.0, fn: float = 1.0) -> Rule:
-    """The lowest total cost, given the cost of one false positive and of one false negative."""
-    costs = [number(name, cost, 0, math.inf, ends="[)") for name, cost in (("fp", fp), ("fn", fn))]
-    return Rule(f"min_cost(fp={fp}, fn={fn})", -(costs[0] * _COUNTS.fp + costs[1] * _COUNTS.fn))
+    """The lowest total cost, given the cost of one false positive and of one false negative.
+
+    >>> table = pe.threshold_table({"y": [1, 0, 1, 0], "s": [0.9, 0.7, 0.6, 0.1]}, "y", "s")
+    >>> pe.choose_threshold(table, pe.rules.min_cost(fp=1, fn=5))["threshold"].item()
+    0.6
+    """
+    alarm, miss = number("fp", fp, 0, math.inf, ends="[)"), number("fn", fn, 0, math.inf, ends="[)")
+    if alarm == miss == 0:
+        raise ValueError("`fp` and `fn` are both 0, so every threshold is free; give one of them a cost")
+    return Rule(f"min_cost(fp={fp}, fn={fn})", -(alarm * _COUNTS.fp + miss * _COUNTS.fn))
