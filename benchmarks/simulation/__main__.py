@@ -22,7 +22,9 @@ COLUMNS = {
 def coverage_table() -> pl.DataFrame:
     parts = [
         coverage(population, design, runs=RUNS, rows=rows, paired=paired).with_columns(
-            column=pl.lit(column), population=pl.lit(population.name), met=pl.col("coverage").is_between(*target)
+            column=pl.lit(column),
+            population=pl.lit(population.name),
+            met=pl.col("coverage").is_between(*target),
         )
         for column, (populations, design, rows, target) in COLUMNS.items()
         for population in populations
@@ -54,19 +56,41 @@ def print_findings() -> None:
     def row(what: str, runs: int, share: float, target: str) -> None:
         print(f"| {what} | {runs:,} | {share:.1%} | {target} |", flush=True)
 
-    for drop, what, target in ((0.0, "A fair model is flagged", "at most 7%"), (0.3, "TPR 0.3 lower is caught", "at least 90%")):
+    for drop, what, target in (
+        (0.0, "A fair model is flagged", "at most 7%"),
+        (0.3, "TPR 0.3 lower is caught", "at least 90%"),
+    ):
         for how, share in findings.audit_rates(np.random.default_rng(2), RUNS, drop).items():
             row(f"{what}, {how}", RUNS, share, target)
-    row("`compare` on equal models reports a finding", 1000, findings.equal_models_rate(np.random.default_rng(3), 1000), "at most 7%")
+    row(
+        "`compare` on equal models reports a finding",
+        1000,
+        findings.equal_models_rate(np.random.default_rng(3), 1000),
+        "at most 7%",
+    )
     for metric in ("accuracy", "mcc", "roc_auc", "log_loss"):
         rng = np.random.default_rng(4)
-        row(f"`find_slices` on noise reports a finding, `{metric}`", 300, findings.search_rate(rng, 300, metric, False), "at most 7%")
-        row(f"A planted slice comes first, without its overlaps, `{metric}`", 50, findings.search_rate(rng, 50, metric, True), "always")
+        row(
+            f"`find_slices` on noise reports a finding, `{metric}`",
+            300,
+            findings.search_rate(rng, 300, metric, False),
+            "at most 7%",
+        )
+        row(
+            f"A planted slice comes first, without its overlaps, `{metric}`",
+            50,
+            findings.search_rate(rng, 50, metric, True),
+            "always",
+        )
 
 
 if __name__ == "__main__":
     covered = coverage_table()
     if "--by-metric" in sys.argv:
-        print(covered.pivot("column", index=["population", "metric"], values="coverage").write_csv(float_precision=3))
+        print(
+            covered.pivot("column", index=["population", "metric"], values="coverage").write_csv(
+                float_precision=3
+            )
+        )
     print_coverage(covered)
     print_findings()

@@ -38,7 +38,9 @@ def downsampled(population: Population, rng: Rng, runs: int, rows: int) -> tuple
 
     def run(number: int) -> pl.DataFrame:
         frame = population.draw(rng, drawn)
-        return frame.filter(frame["y"] | pl.Series(rng.random(drawn) < 1 / DOWNSAMPLING)).with_columns(run=number)
+        return frame.filter(frame["y"] | pl.Series(rng.random(drawn) < 1 / DOWNSAMPLING)).with_columns(
+            run=number
+        )
 
     weight = pl.when("y").then(1.0).otherwise(float(DOWNSAMPLING))
     return pl.concat(map(run, range(runs))).with_columns(weight=weight), {"sample_weight": "weight"}
@@ -48,7 +50,9 @@ def coverage(population: Population, design, *, runs: int, rows: int, paired=Fal
     """`metric method truth coverage`. A null interval counts as a miss."""
     frame, design_options = design(population, np.random.default_rng(1), runs, rows)
     function, models = (pe.compare, ["old", "new"]) if paired else (pe.evaluate, "old")
-    found = function(frame, "y", **{population.argument: models}, by="run", **population.options, **design_options)
+    found = function(
+        frame, "y", **{population.argument: models}, by="run", **population.options, **design_options
+    )
     holds = pl.col("truth").is_between("low", "high").fill_null(False)
     method = pl.col("interval_method").drop_nulls().mode().sort().first().str.split(",").list.first()
     return (

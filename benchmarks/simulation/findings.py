@@ -16,10 +16,14 @@ def audit_rates(rng: Rng, runs: int, drop: float) -> dict[str, float]:
     group = np.tile(np.repeat(SLICE_SIZES, SLICE_SIZES), runs)
     y = rng.random(len(group)) < 0.4
     selected = rng.random(len(group)) < np.where(y, 0.8 - drop * (group == 300), 0.2)
-    frame = pl.DataFrame({"run": np.arange(runs).repeat(sum(SLICE_SIZES)), "group": group, "y": y, "p": selected})
+    frame = pl.DataFrame(
+        {"run": np.arange(runs).repeat(sum(SLICE_SIZES)), "group": group, "y": y, "p": selected}
+    )
     call = {"y_pred": "p", "by": ["run", "group"]}
     widest = pe.fairness(frame, "y", **call, within="run").filter(metric="equal_opportunity_difference")
-    gaps = pe.evaluate(frame, "y", **call, metrics="tpr").pipe(pe.disparities, reference="highest", within="run")
+    gaps = pe.evaluate(frame, "y", **call, metrics="tpr").pipe(
+        pe.disparities, reference="highest", within="run"
+    )
     gaps = gaps.filter(group=300) if drop else gaps
     return {
         "the widest gap": (widest["low"] > 0).sum() / runs,
@@ -34,14 +38,19 @@ def equal_models_rate(rng: Rng, runs: int) -> float:
         group = np.repeat(range(5), [40, 80, 150, 300, 600])
         y, common = rng.random(len(group)) < 0.4, rng.normal(size=len(group))
         old, new = (expit(1.5 * y - 1 + 0.7 * common + 0.7 * rng.normal(size=len(group))) for _ in range(2))
-        frame, metrics = {"group": group, "y": y, "old": old, "new": new}, ["roc_auc", "accuracy", "f1", "log_loss"]
+        frame, metrics = (
+            {"group": group, "y": y, "old": old, "new": new},
+            ["roc_auc", "accuracy", "f1", "log_loss"],
+        )
         table = pe.compare(frame, "y", y_score=["old", "new"], threshold=0.5, by="group", metrics=metrics)
         found += (table["p_adjusted"] < 0.05).any()
     return found / runs
 
 
 def searched_frame(rng: Rng, planted: bool, rows: int = 4000) -> pl.DataFrame:
-    features = {name: rng.integers(0, levels, rows) for name, levels in zip("abcd", (3, 4, 6, 8), strict=True)}
+    features = {
+        name: rng.integers(0, levels, rows) for name, levels in zip("abcd", (3, 4, 6, 8), strict=True)
+    }
     y = rng.random(rows) < 0.3
     skill = np.where(planted & (features["a"] == 1) & (features["b"] == 2), 0.0, 2.5)
     score = expit(2 * (skill * (y - 0.5) + rng.normal(size=rows)))

@@ -43,7 +43,9 @@ def many_classes(shares: list[float], separation: float):
         noise = shared_noise(rng, (rows, len(shares)), cluster_size)
         other = 0.7 * noise + np.sqrt(0.51) * shared_noise(rng, noise.shape, cluster_size)
         own = np.eye(len(shares))[y]
-        old, new = (softmax(d * (d * own + e), axis=1) for d, e in ((separation, noise), (1.1 * separation, other)))
+        old, new = (
+            softmax(d * (d * own + e), axis=1) for d, e in ((separation, noise), (1.1 * separation, other))
+        )
         return pl.DataFrame({"y": y, "old": old, "new": new})
 
     return draw
@@ -53,7 +55,9 @@ def amounts(error: float):
     def draw(rng: Rng, rows: int, cluster_size: int = 1) -> pl.DataFrame:
         signal, noise = 20 + 2 * rng.normal(size=rows), shared_noise(rng, (rows,), cluster_size)
         miss = 0.5 * shared_noise(rng, (rows,), cluster_size)
-        return pl.DataFrame({"y": signal + error * noise, "old": signal + error * (miss + 0.2), "new": signal})
+        return pl.DataFrame(
+            {"y": signal + error * noise, "old": signal + error * (miss + 0.2), "new": signal}
+        )
 
     return draw
 
@@ -70,7 +74,12 @@ class Population:
 
 SHARES = ["accuracy", "precision", "recall", "fpr", "f1"]
 OTHER_COUNTS = ["mcc", "cohen_kappa", "balanced_accuracy", "youden_j", pe.metric("fbeta", beta=2, name="f2")]
-RANKING = ["roc_auc", pe.metric("roc_auc", max_fpr=0.2, name="partial_auc"), "average_precision", "ks_statistic"]
+RANKING = [
+    "roc_auc",
+    pe.metric("roc_auc", max_fpr=0.2, name="partial_auc"),
+    "average_precision",
+    "ks_statistic",
+]
 BINARY = [*SHARES, *OTHER_COUNTS, *RANKING, "log_loss", "brier", "calibration_error"]
 MANY = [
     "accuracy",
@@ -86,10 +95,16 @@ MANY = [
 REGRESSION = ["mse", "rmse", "mae", "mape", "mean_error", "r2", "median_absolute_error", "huber_loss"]
 
 POPULATIONS = [
-    Population("two classes, AUC 0.80", two_classes(0.3, 1.2, 1.5), "y_score", {"threshold": 0.3, "metrics": BINARY}),
-    Population("two classes, AUC 0.95", two_classes(0.5, 2.3), "y_score", {"threshold": 0.4, "metrics": BINARY}),
+    Population(
+        "two classes, AUC 0.80", two_classes(0.3, 1.2, 1.5), "y_score", {"threshold": 0.3, "metrics": BINARY}
+    ),
+    Population(
+        "two classes, AUC 0.95", two_classes(0.5, 2.3), "y_score", {"threshold": 0.4, "metrics": BINARY}
+    ),
     Population("three even classes", many_classes([1 / 3] * 3, 1.8), "y_score", {"metrics": MANY}),
-    Population("four uneven classes", many_classes([0.5, 0.25, 0.15, 0.1], 1.4), "y_score", {"metrics": MANY}),
+    Population(
+        "four uneven classes", many_classes([0.5, 0.25, 0.15, 0.1], 1.4), "y_score", {"metrics": MANY}
+    ),
     Population("regression, R² 0.75", amounts(1.0), "y_pred", {"metrics": REGRESSION}),
     Population("regression, R² 0.1", amounts(3.0), "y_pred", {"metrics": REGRESSION}),
 ]

@@ -36,8 +36,10 @@ def require_searchable(column: Column) -> None:
 def _literal(value: object) -> str:
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, str | date):
-        return "'{}'".format((value if isinstance(value, str) else value.isoformat()).replace("'", "''"))
+    if isinstance(value, date):
+        return f"DATE '{value.isoformat()}'"
+    if isinstance(value, str):
+        return "'{}'".format(value.replace("'", "''"))
     return repr(value)
 
 

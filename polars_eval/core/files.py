@@ -14,6 +14,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write `{path}`, because its folder does not exist; create it first")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"cannot write `{path}`, because it is a folder or a device; name a file")
     # A rename is atomic only within one file system, so the draft lies beside the target.
     with TemporaryDirectory(prefix=".draft-", dir=target.parent) as folder:
         draft = Path(folder) / target.name

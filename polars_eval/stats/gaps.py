@@ -36,6 +36,7 @@ class Estimates:
     def __getitem__(self, index: Indices) -> "Estimates":
         return Estimates(*(getattr(self, field.name)[index] for field in fields(self)))
 
+    @np.errstate(all="ignore")
     def at(self, z: Numbers) -> Bounds:
         """The interval at another critical value."""
         value, stretch, limits = self.value, z / self.z, []
@@ -55,6 +56,7 @@ def gap(first: Floats, second: Floats, kind: Kind) -> Floats:
     return first - second if kind == "difference" else first / np.where(second > 0, second, np.nan)
 
 
+@np.errstate(all="ignore")
 def gap_interval(first: Estimates, second: Estimates, z: Numbers, kind: Kind) -> Bounds:
     a, b = first.value, second.value
     (a_low, a_high), (b_low, b_high) = first.at(z), second.at(z)

@@ -54,7 +54,8 @@ def _linearised(
     sample: Sample, value: Floats, ends: tuple[float, float], effect: Callable[[pl.DataFrame], Floats]
 ) -> Fit:
     """A fit from the effect, up to a constant in each slice, of a row with each `slice`, `true` and `pred`."""
-    cells = sample.cells.filter(pl.col("weight") > 0)
+    # Sorted, so that the sums round alike whatever order the cells came in.
+    cells = sample.cells.filter(pl.col("weight") > 0).sort("slice", "true", "pred", "weight")
     slices, effects = cells["slice"].to_numpy(), effect(cells)
     centre = quotient(
         np.bincount(slices, effects * cells["weight"].to_numpy(), sample.size), sample.total("weight")

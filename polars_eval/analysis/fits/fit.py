@@ -75,8 +75,8 @@ def of_slice(values: Floats) -> pl.Expr:
     return pl.lit(pl.Series(values)).gather(pl.col("slice").first()).first()
 
 
-# The relative step of a central difference, at which its error and its rounding are both near 1e-10.
-STEP = 1e-5
+# The relative step of a central difference: its error is near 1e-9 of a slope, and its rounding 1e-12.
+STEP = 1e-4
 
 
 def slope(above: Floats, below: Floats, at: Floats) -> Floats:
