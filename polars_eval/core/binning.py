@@ -8,8 +8,10 @@ from polars_eval.core.arithmetic import where
 
 
 def interval_index(values: pl.Expr, edges: Sequence[float], *, right_closed: bool) -> pl.Expr:
-    """The number of rising, finite `edges` that each value has passed. An edge's own value passes it unless
-    intervals are `right_closed`."""
+    """How many of the rising, finite `edges` each value has passed.
+
+    A value on an edge has passed it, unless the intervals are `right_closed`.
+    """
     if isinstance(values, pl.Expr):
         return values.bin_intervals(edges, labels=False, right_closed=right_closed)
 

@@ -5,8 +5,8 @@ import polars as pl
 from polars_eval.core.arithmetic import where
 
 RESOLUTION = 256
-# Past the logit of any Float64 between 0 and 1, so that the stretches of the scale do not overlap.
-_REACH = 768
+# The logits of Float64 numbers between 1e-300 and 1 lie between these, so the stretches do not overlap.
+_REACH, _LARGE_START = 768, 48.0
 
 
 def score_bin(score: pl.Expr, resolution: int) -> pl.Expr:
@@ -16,8 +16,8 @@ def score_bin(score: pl.Expr, resolution: int) -> pl.Expr:
     scores. From 1 up they are even in the logarithm. Negative scores mirror the positive ones.
     """
     size = score.abs()
-    # Every engine evaluates both branches, so each gets a value that its logarithm accepts.
-    fraction, large = where(size < 1, size, 0.5).clip(1e-300, 1.0), where(size < 1, 1.0, size)
-    stretched = where(size < 1, (fraction / (1.0 - fraction)).log(), large.log() * 4.0 + _REACH / 16)
-    steps = (stretched * float(resolution)).floor() + float(_REACH * resolution)
-    return steps * where(score < 0, -1.0, 1.0)
+    # One logarithm serves both stretches, because it is the costly step.
+    odds = (size / where(size < 1, 1.0 - size, 1.0)).clip(lower_bound=1e-300)
+    stretched = odds.log() * where(size < 1, 1.0, 4.0) + where(size < 1, 0.0, _LARGE_START)
+    steps = (stretched * float(resolution)).floor() + _REACH * resolution
+    return steps * where(score < 0, -1, 1)

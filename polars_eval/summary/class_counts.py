@@ -25,7 +25,7 @@ def require_room(sample: Sample, cells_a_slice: int, what: str, fix: str) -> Non
 
 @dataclass(frozen=True, eq=False)
 class ClassCounts:
-    """One entry for each slice and class, sorted: for all classes if `dense`, or else for those that occur."""
+    """A sorted entry for each slice and class: for all classes if `dense`, or else for those that occur."""
 
     sample: Sample
     dense: bool
@@ -77,7 +77,8 @@ class ClassCounts:
         table = pl.DataFrame(
             {name: np.bincount(*part, count).astype(np.float64) for name, part in parts.items()}
         )
-        counts = Counts.of_class(*map(pl.col, parts), lambda values: values.sum().over("slice"))
+        tp, fp, fn = map(pl.col, parts)
+        counts = Counts.of_class(tp, fp, fn, lambda values: values.sum().over("slice"))
         return table.with_columns(slice=self.slices).select("slice", **counts._asdict())
 
 

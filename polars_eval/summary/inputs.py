@@ -76,6 +76,7 @@ class Inputs:
 def _named_columns(given: IntoModels | None, argument: str, source: Source) -> dict[str, Column]:
     if given is None:
         return {}
+    pairs: list[tuple[str, object]]
     if isinstance(given, Mapping):
         pairs = [(str(name), column) for name, column in given.items()]
     else:

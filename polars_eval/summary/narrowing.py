@@ -40,7 +40,7 @@ def score_classes(inputs: Inputs) -> Labels:
 
 
 def _read_class_scores(inputs: Inputs) -> Inputs:
-    """Class scores as Lists in one order, checked, and null where incomplete; and the class that they predict."""
+    """Class scores as checked Lists in one order, null where incomplete, and the class that they predict."""
     labels, reading = score_classes(inputs), inputs.reading
     table, models = inputs.source.table, []
     for index, model in enumerate(inputs.models):
@@ -91,10 +91,8 @@ def narrow(inputs: Inputs) -> Inputs:
     table = source.table.with_columns(**selected).select(*selected) if selected else source.table
     for index, model in enumerate(models):
         if isinstance(model.threshold, ChosenThresholds) and model.score is not None:
-            chosen, on = (
-                model.threshold.read(model.score.dtype),
-                [keys[name] for name in model.threshold.keys],
-            )
+            chosen = model.threshold.read(model.score.dtype)
+            on = [keys[name] for name in model.threshold.keys]
             table = attach_thresholds(table, chosen, on, threshold_column(index))
     narrowed = replace(
         inputs,

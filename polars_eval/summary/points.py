@@ -71,11 +71,9 @@ def score_points(
 def with_running_counts(table: pl.DataFrame, size: int) -> pl.DataFrame:
     """Add `tp` and `fp`. Each slice is summed apart, so that a heavy one costs a light one no precision."""
     tp, fp = (pl.col(name).cum_sum() for name in ("pos", "neg"))
-    return (
-        table.with_columns(tp=tp, fp=fp)
-        if size == 1
-        else table.with_columns(tp=tp.over("slice"), fp=fp.over("slice"))
-    )
+    if size > 1:
+        tp, fp = tp.over("slice"), fp.over("slice")
+    return table.with_columns(tp=tp, fp=fp)
 
 
 def exact_points(sample: Sample) -> Points:
@@ -93,9 +91,23 @@ def binned_points(sample: Sample) -> pl.DataFrame:
         for suffix, column in (("", "weight"), ("_spread", "spread"))
         for name, side in (("pos", positive), ("neg", ~positive))
     }
-    bins = sample.cells.lazy().filter(pl.col("weight") > 0).group_by("slice", "bin")
-    table = bins.agg(score=pl.col("low").min(), mixed=pl.col("low").min() < pl.col("high").max(), **sums)
-    return with_running_counts(table.sort("slice", "bin", descending=[False, True]).collect(), sample.size)
+    extremes = {"score": pl.col("low").min(), "high": pl.col("high").max()}
+    bins = sample.cells.lazy().filter(pl.col("weight") > 0).group_by("slice", "bin").agg(**extremes, **sums)
+    table = _without_overlaps(bins.sort("slice", "bin", descending=[False, True]).collect(), list(sums))
+    return with_running_counts(table.with_columns(mixed=pl.col("score") < pl.col("high")), sample.size)
+
+
+def _without_overlaps(bins: pl.DataFrame, sums: list[str]) -> pl.DataFrame:
+    """Join neighbouring bins whose scores overlap, as the error bound holds only for bins that are in order.
+
+    Engines round a logarithm differently, so two of them can put one score on either side of an edge.
+    """
+    overlaps = (pl.col("slice") == pl.col("slice").shift()) & (pl.col("high") >= pl.col("score").shift())
+    while (joins := bins.select(overlaps.fill_null(False)).to_series()).any():
+        runs = bins.group_by("slice", run=(~joins).cum_sum(), maintain_order=True)
+        merged = [pl.col("bin", "score").min(), pl.col("high").max(), pl.col(sums).sum()]
+        bins = runs.agg(merged).drop("run")
+    return bins
 
 
 def with_increments(points: pl.LazyFrame) -> pl.LazyFrame:

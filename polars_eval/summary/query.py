@@ -5,6 +5,8 @@ of the cell merges by a sum, a minimum or a maximum, which is what lets summarie
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any, TypeVar, cast
 
 import narwhals as nw
@@ -12,15 +14,14 @@ import polars as pl
 
 from polars_eval.core import arithmetic
 from polars_eval.metrics.row_loss import LossMetric, RegressionMetric
-from polars_eval.summary.narrowing import key_column
 from polars_eval.summary.rows import Needs, Rows
-from polars_eval.summary.source import Source
+from polars_eval.summary.source import Table
 
 Query = nw.LazyFrame[Any]
 Values = TypeVar("Values", pl.Expr, nw.Expr)
 
-# What a cell holds of a loss x, less its centre, and for R² of the truth y, less its own. Each entry gives the
-# powers of x and y. `sum` weighs a row by its weight, and `spread` by what it adds to a variance.
+# What a cell holds of a loss x, less its centre, and for R² of the truth y, less its own. An entry gives
+# the powers of x and y. `sum` weighs a row by its weight, and `spread` by what it adds to a variance.
 SUMS = {"sum_x": (1, 0)}
 SPREADS = {"spread_x": (1, 0), "spread_xx": (2, 0)}
 TRUTH_SUMS = {"sum_y": (0, 1), "sum_yy": (0, 2)}
@@ -42,132 +43,129 @@ def combined(values: Values, column: str) -> Values:
     return values.max() if part in ("high", "undefined") or part.startswith("fault") else values.sum()
 
 
-def _product(left: nw.Expr, right: nw.Expr, engine: str | None) -> nw.Expr:
+def merge_cells(cells: pl.DataFrame) -> pl.DataFrame:
+    """Combine the cells that have the same keys."""
+    keys = [column for column in cells.columns if is_cell_key(column)]
+    totals = (combined(pl.col(column), column) for column in cells.columns if column not in keys)
+    return cells.group_by(keys, maintain_order=True).agg(totals).select(cells.columns)
+
+
+def product(engine: str | None, *factors: nw.Expr) -> nw.Expr:
+    """The factors multiplied. Behind Ibis may be PostgreSQL, which raises where a product rounds to 0."""
     if engine != "Ibis":
-        return left * right
-    return cast(nw.Expr, arithmetic.product(cast(pl.Expr, left), cast(pl.Expr, right)))
+        return reduce(lambda left, right: left * right, factors)
+    return cast(nw.Expr, reduce(arithmetic.product, cast(tuple[pl.Expr, ...], factors)))
 
 
-def _counted(weight: nw.Expr | None) -> nw.Expr:
-    used = ~nw.col("true").is_null()
-    return used if weight is None else used & (weight > 0)
-
-
-def _centred_columns(needs: Needs) -> dict[str, str]:
-    """The columns that are summed as distances from their slice's mean, and each one's loss.
-
-    Raw powers of numbers near 1e9 lose a variance of 1 altogether. Losses of probabilities are small.
-    """
-    centred = {}
-    for place, (name, metric) in enumerate(needs.losses.items()):
-        if metric.reduction == "explained":
-            centred[f"loss{place}_truth"] = name
-        elif isinstance(metric, RegressionMetric) and metric.reduction == "mean" and needs.spread:
-            centred[f"loss{place}"] = name
-    return centred
-
-
-def reads_rows_twice(needs: Needs) -> bool:
-    return bool(_centred_columns(needs))
-
-
-def _with_centres(
-    rows: Query, columns: list[str], keys: list[str], counted: nw.Expr, engine: str | None
-) -> Query:
-    """Add each slice's mean of `columns`. Any nearby number would do, so the means need not be exact."""
-    on = {"on": nw.col("true").is_null()}
-    for key in keys:
-        # A join in SQL does not match nulls, so there a key travels as text beside a flag.
-        text = {
-            f"{key}_null": nw.col(key).is_null(),
-            f"{key}_text": nw.col(key).cast(nw.String).fill_null(""),
-        }
-        on |= text if engine else {key: nw.col(key)}
-    rows = rows.with_columns(**on)
-    means = rows.filter(counted).group_by(*on).agg(nw.col(c).mean().alias(f"{c}_centre") for c in columns)
-    if engine:
-        rows = rows.join(means, on=list(on), how="left")
-    else:
-        # Collected first, or Polars would hold every row while it waited for the means.
-        known = means.to_native().collect(engine="streaming").lazy()
-        rows = nw.from_native(rows.to_native().join(known, on=list(on), how="left", nulls_equal=True))
-    return rows.with_columns(nw.col(f"{column}_centre").fill_null(0.0) for column in columns)
-
-
-def _loss_parts(
-    place: int,
-    metric: LossMetric,
-    needs: Needs,
-    weights: tuple[nw.Expr | None, nw.Expr | None],
-    engine: str | None,
-) -> Iterator[tuple[str, nw.Expr]]:
-    """What each row adds to each of a loss's columns."""
-    centred, loss, truth = _centred_columns(needs), f"loss{place}", f"loss{place}_truth"
-    x, y = (nw.col(c) - nw.col(f"{c}_centre") if c in centred else nw.col(c) for c in (loss, truth))
-    counted = _counted(weights[0])
-    if metric.reduction == "max":
-        yield "high", nw.when(counted).then(x)
-    if metric.reduction in ("max", "median"):
-        return
-    explained = metric.reduction == "explained"
-    sums = SUMS | (TRUTH_SUMS if explained else {})
-    spreads = (SPREADS | (TRUTH_SPREADS if explained else {})) if needs.spread else {}
-    for parts, weight in zip((sums, spreads), weights, strict=True):
-        for part, (x_power, y_power) in parts.items():
-            term, *factors = [x] * x_power + [y] * y_power + ([] if weight is None else [weight])
-            for factor in factors:
-                term = _product(term, factor, engine)
-            yield part, term
-    if explained:
-        yield "low", nw.when(counted).then(nw.col(truth))
-        yield "high", nw.when(counted).then(nw.col(truth))
-    if isinstance(metric, RegressionMetric) and metric.partial:
-        yield "undefined", (nw.col(loss).is_null() & counted).cast(nw.Int32)
-
-
-def row_weights(
-    columns: list[str], frequency: bool, engine: str | None
-) -> tuple[nw.Expr | None, nw.Expr | None]:
-    """A row's weight, and what it adds to a variance: its square, unless it stands for that many rows."""
-    if "weight" not in columns:
-        return None, None
+def row_weights(weighted: bool, frequency: bool, engine: str | None) -> dict[str, nw.Expr]:
+    """A row's `weight`, and its `spread` in a variance: the square, unless it stands for that many rows."""
     weight = nw.col("weight")
-    return weight, weight if frequency else _product(weight, weight, engine)
+    spread = weight if frequency else product(engine, weight, weight)
+    return {"weight": weight, "spread": spread} if weighted else {}
 
 
-def cells_query(
-    source: Source, rows: Rows, needs: Needs, frequency: bool
-) -> tuple[Query, dict[str, str], list[str]]:
-    """The query, the name that each of its columns stands for, and the message of each `fault` column."""
-    engine = source.engine
-    checks = {check.message: check.bad for check in [*rows.checks, *sum(rows.loss_checks.values(), [])]}
-    faults = {f"fault{place}": bad for place, bad in enumerate(checks.values())}
-    query: Query = nw.from_native(
-        source.table.with_columns(**rows.columns, **faults).select(*rows.columns, *faults)
-    )
-    keys = [key_column(place) for place in range(rows.key_count)]
-    weight, spread = row_weights(list(rows.columns), frequency, engine)
-    names = {column: column for column in ("true", "pred", "bin", *keys) if column in rows.columns}
-    if centred := _centred_columns(needs):
-        query = _with_centres(query, list(centred), keys, _counted(weight), engine)
-        names |= {f"{column}_centre": f"{name}:centre" for column, name in centred.items()}
-    for place, (name, metric) in enumerate(needs.losses.items()):
-        names |= {f"loss{place}_bin": f"{name}:bin"} if metric.reduction == "binned" else {}
-    group = list(names)
+@dataclass(frozen=True, eq=False)
+class CellQuery:
+    """The steps from a narrowed table to one model's cells by `keys`: `read`, join `centres`, `cells`."""
 
-    parts = {fault: nw.col(fault).cast(nw.Int32) for fault in faults}
-    if weight is not None and spread is not None:
-        parts |= {"weight": weight, "spread": spread}
-    if "bin" in rows.columns:
-        parts |= {"low": nw.col("score"), "high": nw.col("score")}
-    for place, (name, metric) in enumerate(needs.losses.items()):
-        parts |= {
-            f"{name}:{part}": term
-            for part, term in _loss_parts(place, metric, needs, (weight, spread), engine)
-        }
-    names |= {f"part{place}": name for place, name in enumerate(parts)}
-    query = query.with_columns(term.alias(f"part{place}") for place, term in enumerate(parts.values()))
-    totals = [combined(nw.col(f"part{place}"), name) for place, name in enumerate(parts)]
-    # Polars counts rows in 32 bits.
-    count = nw.len() if engine else (nw.col("true").is_null() | True).cast(nw.Int64).sum()
-    return query.group_by(*group).agg(count.alias("rows"), *totals), names, list(checks)
+    rows: Rows
+    needs: Needs
+    keys: list[str]
+    frequency: bool
+    engine: str | None
+
+    @cached_property
+    def faults(self) -> dict[str, tuple[str, pl.Expr]]:
+        """The message and the condition of each column that flags bad values."""
+        of_losses = (check for checks in self.rows.loss_checks.values() for check in checks)
+        checks = {check.message: check.bad for check in (*self.rows.checks, *of_losses)}
+        return {f"fault{place}": check for place, check in enumerate(checks.items())}
+
+    @cached_property
+    def centred(self) -> dict[str, str]:
+        """The columns that are summed as distances from their slice's mean, and each one's loss.
+
+        Raw powers of numbers near 1e9 lose a variance of 1 altogether. Losses of probabilities are small.
+        """
+        centred = {}
+        for place, (name, metric) in enumerate(self.needs.losses.items()):
+            if metric.reduction == "explained":
+                centred[f"loss{place}_truth"] = name
+            elif isinstance(metric, RegressionMetric) and metric.reduction == "mean" and self.needs.spread:
+                centred[f"loss{place}"] = name
+        return centred
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """What each column of `cells` stands for. The query's own names are plain, as engines need them."""
+        return self._group | {f"part{place}": name for place, name in enumerate(self._parts)}
+
+    def read(self, table: Table) -> Query:
+        columns = self.rows.columns | {name: bad for name, (_, bad) in self.faults.items()}
+        rows: Query = nw.from_native(table.with_columns(**columns).select(*columns))
+        return rows
+
+    def centres(self, rows: Query, on: list[str]) -> Query:
+        """Each slice's mean of the centred columns. Any nearby number would do."""
+        means = (nw.col(column).mean().alias(f"{column}_centre") for column in self.centred)
+        return rows.filter(self._is_counted).group_by(*on).agg(means)
+
+    def cells(self, rows: Query) -> Query:
+        if self.centred:
+            rows = rows.with_columns(nw.col(f"{column}_centre").fill_null(0.0) for column in self.centred)
+        terms = {f"part{place}": term for place, term in enumerate(self._parts.values())}
+        totals = [combined(nw.col(column), self.names[column]) for column in terms]
+        return rows.select(*self._group, **terms).group_by(*self._group).agg(nw.len().alias("rows"), *totals)
+
+    @cached_property
+    def _weights(self) -> dict[str, nw.Expr]:
+        return row_weights("weight" in self.rows.columns, self.frequency, self.engine)
+
+    @property
+    def _is_counted(self) -> nw.Expr:
+        used = ~nw.col("true").is_null()
+        return used & (nw.col("weight") > 0) if self._weights else used
+
+    @cached_property
+    def _group(self) -> dict[str, str]:
+        group = {name: name for name in ("true", "pred", "bin", *self.keys) if name in self.rows.columns}
+        group |= {f"{column}_centre": f"{name}:centre" for column, name in self.centred.items()}
+        for place, (name, metric) in enumerate(self.needs.losses.items()):
+            if metric.reduction == "binned":
+                group[f"loss{place}_bin"] = f"{name}:bin"
+        return group
+
+    @cached_property
+    def _parts(self) -> dict[str, nw.Expr]:
+        """What each row adds to each column of its cell."""
+        parts = {fault: nw.col(fault).cast(nw.Int32) for fault in self.faults} | self._weights
+        if "bin" in self.rows.columns:
+            # A row of weight 0 is as good as absent, so its score must not stretch a bin.
+            score = nw.when(self._is_counted).then(nw.col("score")) if self._weights else nw.col("score")
+            parts |= {"low": score, "high": score}
+        for place, (name, metric) in enumerate(self.needs.losses.items()):
+            parts |= {f"{name}:{part}": term for part, term in self._loss_parts(f"loss{place}", metric)}
+        return parts
+
+    def _from_centre(self, column: str) -> nw.Expr:
+        return nw.col(column) - nw.col(f"{column}_centre") if column in self.centred else nw.col(column)
+
+    def _loss_parts(self, loss: str, metric: LossMetric) -> Iterator[tuple[str, nw.Expr]]:
+        truth, explained = f"{loss}_truth", metric.reduction == "explained"
+        x, y = self._from_centre(loss), self._from_centre(truth)
+        if metric.reduction == "max":
+            yield "high", nw.when(self._is_counted).then(x)
+        if metric.reduction in ("max", "median"):
+            return
+        moments = {"weight": SUMS | (TRUTH_SUMS if explained else {})}
+        if self.needs.spread:
+            moments["spread"] = SPREADS | (TRUTH_SPREADS if explained else {})
+        for weighing, powers in moments.items():
+            weight = [self._weights[weighing]] if self._weights else []
+            for part, (x_power, y_power) in powers.items():
+                yield part, product(self.engine, *[x] * x_power, *[y] * y_power, *weight)
+        if explained:
+            yield "low", nw.when(self._is_counted).then(nw.col(truth))
+            yield "high", nw.when(self._is_counted).then(nw.col(truth))
+        if isinstance(metric, RegressionMetric) and metric.partial:
+            yield "undefined", (nw.col(loss).is_null() & self._is_counted).cast(nw.Int32)

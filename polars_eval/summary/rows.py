@@ -1,7 +1,7 @@
 """One model's rows under fixed names, with what is left out and what must be checked, on any engine."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -16,7 +16,7 @@ from polars_eval.metrics.class_scores import class_scores
 from polars_eval.metrics.row_loss import LossMetric, RegressionMetric, ScoreMetric, read_numbers
 from polars_eval.metrics.scored import read_scores
 from polars_eval.summary.inputs import Inputs, Model
-from polars_eval.summary.narrowing import key_column, threshold_column
+from polars_eval.summary.narrowing import threshold_column
 from polars_eval.summary.tasks import Task
 from polars_eval.summary.thresholds import ChosenThresholds
 
@@ -53,7 +53,6 @@ class Rows:
     columns: dict[str, pl.Expr]
     checks: list[Check]
     loss_checks: dict[str, list[Check]]
-    key_count: int
 
 
 def is_given(inputs: Inputs, models: Sequence[Model]) -> pl.Expr:
@@ -88,52 +87,75 @@ def _finite_or_null(column: Column, engine: str | None) -> Column:
     return column.holding(where(column.expr.is_finite(), column.expr))
 
 
-def _losses(inputs: Inputs, model: Model, needs: Needs) -> Iterator[tuple[dict[str, pl.Expr], list[Check]]]:
-    """For each loss, its columns by suffix and its own checks."""
-    engine = inputs.source.engine
-    for metric in needs.losses.values():
-        truth = inputs.require_truth(metric.name)
+def _regression_loss(
+    inputs: Inputs, model: Model, metric: RegressionMetric
+) -> tuple[dict[str, pl.Expr], list[Check]]:
+    assert model.prediction is not None
+    columns = (inputs.require_truth(metric.name), model.prediction)
+    true, predicted, _ = read_numbers(*(_finite_or_null(column, inputs.source.engine) for column in columns))
+    parts = {"": metric.loss(true.expr, predicted.expr)}
+    if metric.reduction == "explained":
+        parts["_truth"] = true.expr
+    return parts, metric.domain(true, predicted)
+
+
+def _score_loss(inputs: Inputs, model: Model, metric: ScoreMetric) -> tuple[dict[str, pl.Expr], list[Check]]:
+    assert model.score is not None
+    reading = inputs.reading if model.has_class_scores else inputs.reading._replace(labels=None)
+    score = _finite_or_null(model.score, inputs.source.engine)
+    scored, _ = read_scores(inputs.require_truth(metric.name), score, reading)
+    loss, checks = metric.per_row(scored)
+    parts = {"": loss}
+    if isinstance(metric, CalibrationMetric):
+        parts["_bin"] = uniform_bin(claimed(scored), metric.bins)
+    return parts, checks
+
+
+def _loss_columns(
+    inputs: Inputs, model: Model, needs: Needs, given: pl.Expr
+) -> tuple[dict[str, pl.Expr], dict[str, list[Check]]]:
+    """The columns of all losses, and each loss's own checks."""
+    columns: dict[str, pl.Expr] = {}
+    checks: dict[str, list[Check]] = {}
+    for place, (name, metric) in enumerate(needs.losses.items()):
         if isinstance(metric, RegressionMetric):
-            assert model.prediction is not None
-            true, predicted, _ = read_numbers(
-                *(_finite_or_null(c, engine) for c in (truth, model.prediction))
-            )
-            extra = {"_truth": true.expr} if metric.reduction == "explained" else {}
-            yield {"": metric.loss(true.expr, predicted.expr), **extra}, metric.domain(true, predicted)
+            parts, checks[name] = _regression_loss(inputs, model, metric)
         else:
-            assert isinstance(metric, ScoreMetric) and model.score is not None
-            reading = inputs.reading if model.has_class_scores else inputs.reading._replace(labels=None)
-            scored, _ = read_scores(truth, _finite_or_null(model.score, engine), reading)
-            loss, checks = metric.per_row(scored)
-            binned = isinstance(metric, CalibrationMetric) and {
-                "_bin": uniform_bin(claimed(scored), metric.bins)
-            }
-            yield {"": loss, **(binned or {})}, checks
+            assert isinstance(metric, ScoreMetric)
+            parts, checks[name] = _score_loss(inputs, model, metric)
+        # Outside a loss's domain an engine may raise an error of its own, before our check is heard.
+        guarded = checks[name] if inputs.source.engine else []
+        usable = reduce(operator.and_, (~check.bad for check in guarded), given)
+        columns |= {f"loss{place}{suffix}": where(usable, values) for suffix, values in parts.items()}
+    return columns, checks
 
 
-def model_rows(inputs: Inputs, index: int, needs: Needs, key_count: int) -> Rows:
+def _score_columns(
+    inputs: Inputs, model: Model, needs: Needs, given: pl.Expr
+) -> tuple[dict[str, pl.Expr], list[Check]]:
+    if model.score is None:
+        return {}, []
+    if model.has_class_scores:
+        scores = class_scores(model.score, inputs.reading.labels, from_logits=inputs.reading.from_logits)
+        return {"score": scores.softmax().values}, []
+    score = _finite_or_null(model.score, inputs.source.engine)
+    columns = {"score": as_float(score.expr, score.dtype)}
+    if needs.score_bin is not None:
+        columns["bin"] = where(given, needs.score_bin(score.holding(columns["score"])))
+    return columns, guards.finite(model.score)
+
+
+def model_rows(inputs: Inputs, index: int, needs: Needs, keys: Sequence[str]) -> Rows:
     """The columns and checks for one model of narrowed inputs."""
-    source, model = inputs.source, inputs.models[index]
+    source, model, has_labels = inputs.source, inputs.models[index], needs.task != "regression"
     given = is_given(inputs, inputs.models if needs.paired else [model])
-    columns = {key_column(place): source.col(key_column(place)) for place in range(key_count)}
-    has_labels = needs.task != "regression"
-    columns["true"] = where(
-        given, _labels_only(inputs.truth) if inputs.truth and has_labels else source.lit(False)
-    )
+    truth = _labels_only(inputs.truth) if inputs.truth and has_labels else source.lit(False)
+    columns = {key: source.col(key) for key in keys} | {"true": where(given, truth)}
     predicted, checks = _prediction(model, index, inputs) if has_labels else (None, [])
     if predicted is not None:
         columns["pred"] = where(given, predicted)
-    if model.score is not None and model.has_class_scores:
-        columns["score"] = (
-            class_scores(model.score, inputs.reading.labels, from_logits=inputs.reading.from_logits)
-            .softmax()
-            .values
-        )
-    elif model.score is not None:
-        score = _finite_or_null(model.score, source.engine)
-        columns["score"], checks = as_float(score.expr, score.dtype), checks + guards.finite(model.score)
-        if needs.score_bin is not None:
-            columns["bin"] = where(given, needs.score_bin(score.holding(columns["score"])))
+    scores, score_checks = _score_columns(inputs, model, needs, given)
+    columns, checks = columns | scores, checks + score_checks
     weight, weight_checks = guards.weights(inputs.weight)
     if weight is not None:
         columns["weight"] = weight.fill_null(1.0)
@@ -141,13 +163,8 @@ def model_rows(inputs: Inputs, index: int, needs: Needs, key_count: int) -> Rows
         columns["cluster"] = inputs.cluster.expr
         message = f"{inputs.cluster} is null on a row, so its cluster is not known; give every row a cluster"
         checks.append(Check(inputs.cluster.expr.is_null() & given, message))
-    if any(isinstance(metric, RegressionMetric) for metric in needs.losses.values()):
-        assert inputs.truth is not None and model.prediction is not None
+    has_amounts = any(isinstance(metric, RegressionMetric) for metric in needs.losses.values())
+    if has_amounts and inputs.truth and model.prediction:
         checks += read_numbers(inputs.truth, model.prediction)[2]
-    loss_checks = {}
-    for place, (name, (parts, own)) in enumerate(
-        zip(needs.losses, _losses(inputs, model, needs), strict=True)
-    ):
-        columns |= {f"loss{place}{suffix}": where(given, values) for suffix, values in parts.items()}
-        loss_checks[name] = own
-    return Rows(columns, checks + weight_checks, loss_checks, key_count)
+    losses, loss_checks = _loss_columns(inputs, model, needs, given)
+    return Rows(columns | losses, checks + weight_checks, loss_checks)

@@ -41,11 +41,9 @@ class Coded:
         if self.inputs.weight is None:
             count = pl.col("rows").cast(pl.Float64)
             return cells.with_columns(weight=count, spread=count)
-        return (
-            cells.with_columns(pl.col("weight").round().cast(pl.Int64).alias("rows"))
-            if self.inputs.frequency
-            else cells
-        )
+        if self.inputs.frequency:
+            return cells.with_columns(rows=pl.col("weight").round().cast(pl.Int64))
+        return cells
 
     @cached_property
     def lazy_rows(self) -> pl.LazyFrame:
@@ -76,6 +74,8 @@ class Coded:
 
     def sliced(self, names: Sequence[str]) -> tuple[pl.DataFrame, "Sample"]:
         """The slices by these keys, sorted, and the sample in which slice i is row i of that table."""
+        if (own := self.tally.by_slicing.get(frozenset(names))) is not None:
+            return replace(self, tally=replace(self.tally, cells=own, by_slicing={})).sliced(names)
         keys = {key_column(list(self.inputs.slicings.keys).index(name)): name for name in names}
         if not keys:
             return pl.DataFrame(height=1), Sample(self, 1, lambda table: np.zeros(table.height, np.int64), ())
@@ -141,11 +141,9 @@ class Sample:
             )
 
         weight = summed("weight")
-        return (
-            (weight, weight, weight)
-            if self.coded.inputs.weight is None
-            else (summed("rows"), weight, summed("spread"))
-        )
+        if self.coded.inputs.weight is None:
+            return weight, weight, weight
+        return summed("rows"), weight, summed("spread")
 
     @cached_property
     def row_slices(self) -> NDArray[np.int64]:
@@ -182,7 +180,7 @@ class Sample:
         return quotient(self.total("weight") ** 2, self.total("spread"))
 
     def aggregate(self, table: pl.DataFrame, **values: pl.Expr) -> dict[str, Floats]:
-        """Aggregations by the `slice` column of a table, as arrays with NaN for null and for absent slices."""
+        """Aggregations by a table's `slice` column, as arrays with NaN for null and for absent slices."""
         found = {name: np.full(self.size, np.nan) for name in values}
         if table.height:
             floats = [expr.cast(pl.Float64).alias(name) for name, expr in values.items()]

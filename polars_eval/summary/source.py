@@ -56,7 +56,7 @@ class Source:
         """An expression of the kind that `table` takes. It is typed as Polars' for the rules that read it."""
         return cast(pl.Expr, nw.col(name) if self.engine else pl.col(name))
 
-    def lit(self, value: object) -> pl.Expr:
+    def lit(self, value: bool) -> pl.Expr:
         return cast(pl.Expr, nw.lit(value) if self.engine else pl.lit(value))
 
     def refuse_without_rows(self, what: str, instead: str) -> None:
@@ -85,21 +85,22 @@ def _polars_dtype(dtype: nw.dtypes.DType) -> pl.DataType:
     return nw.Schema({"column": dtype}).to_polars()["column"]
 
 
-def fetch(queries: list[nw.LazyFrame[Any]], engine: str | None, fix: str) -> list[pl.DataFrame]:
-    """Run summary queries. Another engine's result is refused, unfetched, if it is past the limit."""
-    if engine is None:
-        return pl.collect_all([query.to_native() for query in queries], engine="streaming")
-    return [_fetch_within_limit(query, engine, fix) for query in queries]
+class TooManyCellsError(ValueError):
+    """Another engine's result is past the limit, and was not fetched."""
 
 
-def _fetch_within_limit(query: nw.LazyFrame[Any], engine: str, fix: str) -> pl.DataFrame:
+def fetch(query: nw.LazyFrame[Any], engine: str, fix: str, fetched: int = 0) -> pl.DataFrame:
+    """Another engine's result, unless with the `fetched` earlier rows it would be past the limit."""
     # The engine counts the result and holds it back if it is too large, so that the rows are read only once.
     # The window's key is always true; Spark warns about a window without one.
-    limit = limits.CELLS.value
-    sized = query.head(limit + 1).with_columns(whole=~nw.col("rows").is_null())
-    sized = sized.with_columns(size=nw.len().over("whole")).filter(nw.col("size") <= limit)
+    room = limits.CELLS.value - fetched
+    sized = query.head(room + 1).with_columns(whole=nw.col("rows") > 0)
+    sized = sized.with_columns(size=nw.len().over("whole")).filter(nw.col("size") <= room)
     table = pl.DataFrame(sized.drop("whole", "size").collect(backend="pyarrow").to_native())
     if table.is_empty():
-        size = query.select(size=nw.len()).collect(backend="pyarrow").item()
-        limits.CELLS.refuse_past(size, f"the summary from {engine} would have {size:,} rows", fix)
+        size = fetched + query.select(size=nw.len()).collect(backend="pyarrow").item()
+        try:
+            limits.CELLS.refuse_past(size, f"the summary from {engine} would have {size:,} rows", fix)
+        except ValueError as error:
+            raise TooManyCellsError(*error.args) from None
     return table

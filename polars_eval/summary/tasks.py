@@ -65,13 +65,9 @@ def decide_task(
     if inputs.truth is None or model.prediction is None:
         return "binary"
     dtype = inputs.truth.dtype
-    return (
-        "multiclass"
-        if is_text(dtype)
-        else "regression"
-        if dtype.is_float() or dtype.is_decimal()
-        else "binary"
-    )
+    if is_text(dtype):
+        return "multiclass"
+    return "regression" if dtype.is_float() or dtype.is_decimal() else "binary"
 
 
 def default_metrics(inputs: Inputs, task: Task, *, by_class: bool, per_class: bool) -> list[MetricRequest]:
@@ -91,9 +87,8 @@ def default_metrics(inputs: Inputs, task: Task, *, by_class: bool, per_class: bo
     elif model.predicts:
         chosen.append(metric("f1", average="macro", name="f1_macro"))
     if model.score is not None and task == "binary":
-        return chosen + [
-            metric(name) for name in ("roc_auc", "average_precision", "prevalence")[: 3 - model.predicts]
-        ]
+        chosen += [metric("roc_auc"), metric("average_precision")]
+        return chosen if model.predicts else [*chosen, metric("prevalence")]
     return chosen + ([metric("roc_auc" if per_class else "log_loss")] if model.score is not None else [])
 
 
@@ -124,7 +119,7 @@ def settle_metrics(
     *,
     per_class: bool = False,
 ) -> tuple[Task, dict[str, MetricRequest | pl.Expr]]:
-    """The task and the metrics, with the options of the call filled in, or an error that says what is lacking."""
+    """The task, and the metrics with the call's options filled in. An error says what is lacking."""
     require_choice("average", average, [None, *get_args(Average)])
     require_one_reading(average, inputs.models[0].threshold, inputs.reading.pos_label)
     if average is not None and per_class:

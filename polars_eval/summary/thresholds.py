@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import polars as pl
@@ -78,7 +78,7 @@ def resolve_threshold(
     if isinstance(threshold, pl.Expr):
         source.refuse_without_rows("an expression as `threshold`", "pass a number or a table of thresholds")
         return source.column(threshold, "threshold")
-    if not hasattr(threshold, "columns" if not isinstance(threshold, pl.LazyFrame) else "collect"):
+    if not (isinstance(threshold, pl.LazyFrame) or hasattr(threshold, "columns")):
         return number("threshold", threshold)
     table = as_lazy(threshold, "threshold")
     names = keys_before(table.collect_schema().names(), "threshold", "`pe.choose_threshold`")
@@ -97,12 +97,12 @@ def attach_thresholds(rows: Table, chosen: pl.DataFrame, keys: Sequence[str], na
     """Add each row's threshold as the column `name`. `keys` are the rows' columns for the table's keys."""
     if not keys or chosen.is_empty():
         library = pl if isinstance(rows, pl.LazyFrame) else nw
-        return rows.with_columns(library.lit(chosen["threshold"].first(), library.Float64).alias(name))  # type: ignore[arg-type]
+        return rows.with_columns(library.lit(chosen["threshold"].first(), library.Float64).alias(name))
     chosen = chosen.rename(dict(zip(chosen.columns, [*keys, name], strict=True)))
     if isinstance(rows, pl.LazyFrame):
         return rows.join(chosen.lazy(), on=keys, how="left", nulls_equal=True, maintain_order="left")
 
-    def case(row: dict[str, object]) -> nw.Expr:
+    def case(row: dict[str, Any]) -> nw.Expr:
         matches = (
             nw.col(key).is_null() if row[key] is None else nw.col(key) == nw.lit(row[key]) for key in keys
         )
