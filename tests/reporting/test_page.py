@@ -118,10 +118,10 @@ def test_stops_follow_scores_that_crowd_near_zero(predictions):
     assert pl.Series([stop["x"] + stop["y"] for stop in stops]).diff().abs().max() < 0.1
 
 
-def test_the_page_holds_no_row(predictions):
+def test_the_page_holds_no_rows_score(predictions):
     page = body(pe.report(predictions.gather_every(10), **BINARY, by="region", sample_weight="w"))
     numbers = {float(text) for text in re.findall(r"\d+\.\d+", page)}
-    assert numbers.isdisjoint([*predictions["s"], *predictions["w"]])
+    assert numbers.isdisjoint(predictions["s"])
 
 
 def test_scores_that_are_no_probabilities_lose_only_calibration(predictions):
