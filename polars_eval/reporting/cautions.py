@@ -53,7 +53,7 @@ def _about_rows(overall: pl.DataFrame) -> Iterator[str]:
             "If they differ from the rest, these numbers do not speak for them."
         )
     if 0 < used < _FEWEST_ROWS:
-        yield f"With only {count_text(used)} rows, the data is too small to judge the model by."
+        yield f"With only {used} row{'s' * (used > 1)}, the data is too small to judge the model by."
 
 
 def _about_skill(rows: dict[str, dict[str, Any]]) -> Iterator[str]:

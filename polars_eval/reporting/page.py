@@ -127,7 +127,11 @@ def _sections(evaluation: Evaluation, gaps: list[Slicing]) -> list[Section]:
         slices.gaps_section(gaps),
     ]
     model = evaluation.inputs.models[0]
-    if evaluation.inputs.truth is None:
+    # The user's own expressions alone do not say whether `y_pred` holds classes or amounts.
+    task_is_known = evaluation.task != "regression" or not all(
+        isinstance(r, pl.Expr) for r in evaluation.requests.values()
+    )
+    if evaluation.inputs.truth is None or not task_is_known:
         return sections
     if evaluation.task == "regression":
         return [*sections, mistakes.errors_section(evaluation)]

@@ -61,6 +61,7 @@ def warned(frame, *args, **options):
             ["slices", "gaps", "classes"],
         ),
         ({"y_true": "animal", "y_pred": "guess", "average": "macro"}, ["classes"]),
+        ({"y_true": "animal", "y_pred": "guess", "metrics": pl.col("w").mean()}, []),
         ({"y_true": "animal", "y_score": "odds"}, ["classes", "curves", "calibration"]),
         ({"y_true": "animal", "y_score": "odds", "pos_label": "cat", "threshold": 0.3}, ["classes", *SCORES]),
         ({"y_true": "price", "y_pred": "estimate", "by": "region"}, ["slices", "gaps", "calibration"]),
