@@ -22,24 +22,34 @@ class Check:
     message: str
 
 
-def _raise_first(checks: Sequence[Check]) -> pl.Expr:
-    """Null, unless a check fails."""
+def _first_failed(checks: Sequence[Check], marks: Sequence[pl.Expr]) -> pl.Expr:
+    """The mark of the first check that each row fails, or null."""
+    failed = pl.when(checks[0].bad).then(marks[0])
+    return failed.otherwise(_first_failed(checks[1:], marks[1:])) if checks[1:] else failed
+
+
+def _true_or_raise(alarm: pl.Expr) -> pl.Expr:
     # Polars has no assert expression, but a failed strict cast prints the text that it could not convert.
-    alarm = pl.lit(None, dtype=pl.String)
-    for check in reversed(checks):
-        alarm = pl.when(check.bad).then(pl.lit(MESSAGE_MARK + check.message)).otherwise(alarm)
-    return alarm.cast(pl.Int8)
+    return alarm.cast(pl.Int8).is_null()
 
 
 def guard_rows(values: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """`values`, one for each row, unless a row fails a check."""
-    return pl.when(_raise_first(checks).is_null()).then(values) if checks else values
+    if not checks:
+        return values
+    alarm = _first_failed(checks, [pl.lit(MESSAGE_MARK + check.message) for check in checks])
+    return pl.when(_true_or_raise(alarm)).then(values)
 
 
 def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """`aggregate`, unless a row of its group fails a check."""
-    # The maximum of nothing but nulls is known at once, whereas `all` would visit each group's rows.
-    return pl.when(_raise_first(checks).max().is_null()).then(aggregate) if checks else aggregate
+    if not checks:
+        return aggregate
+    # Rows carry a byte and only groups a message, because a column of text takes 16 bytes a row.
+    messages = {number: MESSAGE_MARK + check.message for number, check in enumerate(checks)}
+    failed = _first_failed(checks, [pl.lit(number, pl.UInt8) for number in messages]).min()
+    alarm = failed.replace_strict(messages, default=None, return_dtype=pl.String)
+    return pl.when(_true_or_raise(alarm)).then(aggregate)
 
 
 def require_numbers(column: Column, what: str) -> None:

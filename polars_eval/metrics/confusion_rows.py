@@ -11,6 +11,8 @@ from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
 from polars_eval.core.labels import Label, Labels, PosLabel, label_tuple
 from polars_eval.core.options import number, undefined_value
+from polars_eval.metrics.class_tallies import class_shares as class_shares
+from polars_eval.metrics.class_tallies import class_table
 from polars_eval.metrics.confusion import (
     CELLS,
     ClassMetric,
@@ -21,7 +23,7 @@ from polars_eval.metrics.confusion import (
     OrdinalMetric,
     RankedCells,
 )
-from polars_eval.metrics.nested import as_list, field, struct_of, sum_by
+from polars_eval.metrics.nested import field, sum_by
 
 Threshold: TypeAlias = float | pl.Expr | None
 
@@ -124,63 +126,6 @@ def _cell_table(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl
     return table.list.filter(complete & (field("weight") > 0))
 
 
-def class_shares(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
-    """What a cell adds to its true class and to its predicted class, each as `class tp fp fn`."""
-    hit, miss, nothing = weight * (true == predicted), weight * (true != predicted), weight * 0
-    return (
-        pl.struct(true.alias("class"), tp=hit, fp=nothing, fn=miss),
-        pl.struct(predicted.alias("class"), tp=nothing, fp=miss, fn=nothing),
-    )
-
-
-def _tally(classes: pl.Expr, rows: pl.Expr, weight: pl.Expr | None, cell: str, *, text: bool) -> pl.Expr:
-    """A list of `class tp fp fn`, in which `cell` counts the chosen rows of each class."""
-    if weight is not None:
-        table = pl.struct(classes.alias("class"), weight=weight).filter(rows & (weight > 0)).implode()
-        table = sum_by(table, ["class"], ["weight"])
-    elif text:
-        table = classes.filter(rows).alias("class").value_counts(name="weight").implode()
-    else:
-        table = as_list(classes.filter(rows)).list.eval(pl.element().value_counts(name="weight"))
-    size = field("weight").cast(pl.Float64)
-    shares = {name: size * float(name == cell) for name in ("tp", "fp", "fn")}
-    return table.list.eval(struct_of({"class": pl.element().struct[0]} | shares))
-
-
-def _zero_and_one(true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-    """A list of `class tp fp fn` from the rows whose labels are both 0 or 1."""
-
-    def cell(actual: int, guessed: int) -> pl.Expr:
-        return count_where((true == actual) & (predicted == guessed), weight).cast(pl.Float64)
-
-    cells = pl.concat_list(cell(*divmod(index, 2)) for index in range(4))
-    place = pl.element().is_not_null().cum_sum() - 1
-    sides = class_shares((place // 2).cast(pl.UInt8), (place % 2).cast(pl.UInt8), pl.element())
-    return cells.list.eval(pl.Expr.append(*sides)).list.filter(field("tp") + field("fp") + field("fn") > 0)
-
-
-def _class_table(
-    true: pl.Expr, predicted: pl.Expr, weight: pl.Expr | None, listed_classes: int, *, text: bool
-) -> pl.Expr:
-    """A list of `class tp fp fn tn`. The first `listed_classes` places are there even if they never occur.
-
-    Three tallies of one column each are much faster than one of pairs. Rows of 0 and 1 are summed apart, so
-    that two classes stream without holding any row.
-    """
-    hit, miss, tables = true == predicted, true != predicted, []
-    if not text:
-        beyond = ((true | predicted) | 1) != 1
-        hit, miss, tables = hit & beyond, miss & beyond, [_zero_and_one(true, predicted, weight)]
-    for classes, rows, cell in ((true, hit, "tp"), (predicted, miss, "fp"), (true, miss, "fn")):
-        tables.append(_tally(classes, rows, weight, cell, text=text))
-    shares = pl.concat_list(tables)
-    if listed_classes:
-        unseen = pl.DataFrame({"class": range(listed_classes), "tp": 0.0, "fp": 0.0, "fn": 0.0}).to_struct()
-        shares = shares.list.eval(pl.element().append(pl.lit(unseen)))
-    counts = Counts.of_class(field("tp"), field("fp"), field("fn"), pl.Expr.sum)
-    return sum_by(shares, ["class"], ["tp", "fp", "fn"]).list.eval(pl.struct(**counts._asdict()))
-
-
 def _many_class_value(metric: ClassMetric | OrdinalMetric, rows: LabelRows, order: Labels | None) -> pl.Expr:
     truth, predicted = rows.truth, rows.predicted
     labels.require_labels(predicted)
@@ -198,7 +143,7 @@ def _many_class_value(metric: ClassMetric | OrdinalMetric, rows: LabelRows, orde
         value = weighted_mean(true == guessed, weight)
     else:
         text = order is None and labels.is_text(dtype) and not isinstance(dtype, pl.Enum)
-        classes = _class_table(true, guessed, weight, len(order or ()), text=text)
+        classes = class_table(true, guessed, weight, len(order or ()), text=text)
         value = classes.list.agg(metric.formula(ClassRows(Counts(*map(field, CELLS)))))
     return guards.guard(value, checks + predicted_checks + weight_checks)
 

@@ -120,14 +120,20 @@ def mean_error_expression(
     return replace_undefined(value, undefined_value(zero_division))
 
 
+def _checked_losses(
+    metric: ScoreMetric, truth: Column, score: Column, reading: Reading
+) -> tuple[pl.Expr, list[Check]]:
+    rows, checks = read_scores(truth, score, reading)
+    loss, own_checks = metric.per_row(rows)
+    return loss, checks + own_checks
+
+
 def score_losses(metric: ScoreMetric, truth: Column, score: Column, reading: Reading) -> pl.Expr:
     """The loss of each row, behind every check."""
 
     def per_row(score: Column, labels: Labels | None, truth: Column | None) -> pl.Expr:
         assert truth is not None
-        rows, checks = read_scores(truth, score, reading._replace(labels=labels))
-        loss, own_checks = metric.per_row(rows)
-        return guards.guard_rows(loss, checks + own_checks)
+        return guards.guard_rows(*_checked_losses(metric, truth, score, reading._replace(labels=labels)))
 
     return with_fields_read_once(per_row, score, reading.labels, truth)
 
@@ -142,7 +148,12 @@ def mean_score_expression(
     """The weighted mean of a loss of scores."""
 
     def build(truth: Column, score: Column, weights: Column | None) -> pl.Expr:
-        weight, checks = guards.weights(weights)
-        return guards.guard(weighted_mean(score_losses(metric, truth, score, reading), weight), checks)
+        weight, weight_checks = guards.weights(weights)
+        if isinstance(score.dtype, pl.Struct):
+            return guards.guard(
+                weighted_mean(score_losses(metric, truth, score, reading), weight), weight_checks
+            )
+        loss, checks = _checked_losses(metric, truth, score, reading)
+        return guards.guard(weighted_mean(loss, weight), checks + weight_checks)
 
     return with_dtypes(build, y_true=y_true, y_score=y_score, sample_weight=sample_weight).alias(metric.name)
