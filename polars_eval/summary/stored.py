@@ -70,7 +70,8 @@ def _metadata(path: PathLike, file: BinaryIO) -> dict[str, str]:
 
 
 def read(path: PathLike) -> Contents:
-    with Path(path).open("rb") as file:
+    # Polars reads from the descriptor's own position, which a buffer would leave elsewhere.
+    with Path(path).open("rb", buffering=0) as file:
         metadata = _metadata(path, file)
         file.seek(0)
         try:
