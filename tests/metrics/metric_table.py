@@ -239,12 +239,14 @@ def of_kind(*kinds):
 
 
 def representatives():
-    """Every metric on each kind of its data, but under one average only: the three share their code."""
-    turn = {name: index for index, name in enumerate(dict.fromkeys(case.name for case in METRICS))}
+    """Every metric, but only one under each average of counts: all of them share that code."""
+    averaged = {("precision", "macro"), ("specificity", "micro"), ("f1", "weighted")}
     return [
         case
         for case in METRICS
-        if case.kind != LABELS or case.options.get("average") in (None, AVERAGES[turn[case.name] % 3])
+        if case.kind != LABELS
+        or "average" not in case.options
+        or (case.name, case.options["average"]) in averaged
     ]
 
 

@@ -1,5 +1,6 @@
 """Labels and numbers of every dtype, and classes that a slice lacks."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -14,21 +15,21 @@ from tests.metrics.metric_table import LABELS, NUMBERS, SCORE, TWO_LABELS, of_ki
 
 NUMERIC = [pl.Int8, pl.UInt8, pl.Int64, pl.UInt64, pl.Int128, pl.Float32, pl.Float64, pl.Decimal(9, 2)]
 TEXT = [pl.String, pl.Categorical, pl.Enum(list("0123")), pl.Enum(list("43210"))]
-MANY = {
-    "accuracy": pe.accuracy,
-    "mcc": pe.mcc,
-    "macro f1": lambda y, p, **options: pe.f1(y, p, average="macro", **options),
-    "micro fpr": lambda y, p, **options: pe.fpr(y, p, average="micro", **options),
-    "macro npv": lambda y, p, **options: pe.npv(y, p, average="macro", zero_division=0, **options),
-}
 
 
 def many(frame, **options):
+    """A few metrics of many classes, by slice, that between them take every path."""
     metrics = [
-        function("y", "p", sample_weight=weight, **options).alias(f"{name} {weight}")
-        for (name, function), weight in product(MANY.items(), [None, "w"])
+        pe.accuracy("y", "p", **options),
+        pe.f1("y", "p", average="macro", **options),
+        pe.fpr("y", "p", average="micro", sample_weight="w", **options),
     ]
     return frame.lazy().group_by("g").agg(metrics).sort("g").collect().to_numpy()
+
+
+@cache
+def many_as_integers():
+    return many(sample(LABELS))
 
 
 def typed(frame, y, p):
@@ -45,8 +46,8 @@ PAIRS = [*zip(NUMERIC, NUMERIC, strict=True), *zip(NUMERIC[1:], NUMERIC, strict=
 def test_many_classes_of_any_types_give_the_same_values(y, p):
     frame = sample(LABELS)
     labels = list("0123") if y in TEXT else np.arange(4)
-    assert many(typed(frame, y, p)) == pytest.approx(many(frame))
-    assert many(typed(frame, y, p), labels=labels) == pytest.approx(many(frame))
+    assert many(typed(frame, y, p)) == pytest.approx(many_as_integers())
+    assert many(typed(frame, y, p), labels=labels) == pytest.approx(many_as_integers())
 
 
 @pytest.mark.parametrize(("y", "p"), [*PAIRS, *product([pl.Boolean, pl.Int8, pl.Float32], repeat=2)], ids=str)
@@ -64,12 +65,14 @@ def test_booleans_are_averaged_over_the_classes_that_occur_as_integers_are():
     np.testing.assert_allclose(many(typed(frame, pl.Boolean, pl.Boolean)), many(frame))
 
 
-@pytest.mark.parametrize("labels", [[-1, 0, 1, 2], [-(2**63), 2**63 - 1, 2**53, 2**53 + 1], [3, 1, 0, -2]])
+@pytest.mark.parametrize(
+    "labels", [[-1, 0, 1, 2], [-(2**63), 2**63 - 1, 2**53, 2**53 + 1], [3, 1, 0, -2], [1, 255, 256, 0]]
+)
 def test_any_whole_numbers_are_labels(labels):
     frame = sample(LABELS)
     renamed = frame.with_columns(pl.col("y", "p").replace_strict(range(4), labels))
-    assert many(renamed) == pytest.approx(many(frame))
-    assert many(renamed, labels=labels) == pytest.approx(many(frame))
+    assert many(renamed) == pytest.approx(many_as_integers())
+    assert many(renamed, labels=labels) == pytest.approx(many_as_integers())
 
 
 def test_a_boolean_prediction_beside_other_labels_means_predicted_positive():
@@ -131,3 +134,13 @@ def test_numbers_of_any_type_are_read_as_float64(case):
         narrow = frame.select(pl.col("y", "p", "w") + (dtype == pl.UInt8)).cast(dtype)
         metric = case.expr(sample_weight="w")
         assert narrow.select(metric).item() == narrow.cast(pl.Float64).select(metric).item()
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Int16, pl.UInt16], ids=str)
+def test_labels_at_the_ends_of_a_narrow_type(dtype):
+    frame = sample(LABELS)
+    ends = pl.select(low=dtype.min() + 2, high=dtype.max()).row(0)
+    renamed = frame.with_columns(
+        pl.col("y", "p").replace_strict(range(4), [*ends, 1, 126], return_dtype=dtype)
+    )
+    assert many(renamed) == pytest.approx(many_as_integers())

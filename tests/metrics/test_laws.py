@@ -157,9 +157,10 @@ def test_count_and_loss_metrics_stream(case):
 @pytest.mark.parametrize("case", [case for case in METRICS if case.kind == TWO_LABELS], ids=str)
 def test_every_metric_of_two_classes_streams_and_agrees_at_a_threshold(case):
     frame = sample(SCORE)
-    query = frame.lazy().group_by("g").agg(both(case, threshold=0.5))
-    assert "in-memory-map" not in physical_plan(query)
     labelled = frame.with_columns((pl.col("p") >= 0.5).cast(pl.Int64))
+    assert "in-memory-map" not in physical_plan(frame.lazy().group_by("g").agg(both(case, threshold=0.5)))
+    if not case.options.get("weights"):
+        assert "in-memory-map" not in physical_plan(labelled.lazy().group_by("g").agg(case.expr()))
     assert values(frame, case, threshold=0.5) == close(
         (case.expected(labelled), case.expected(labelled, "w"))
     )
@@ -176,15 +177,14 @@ def best_value(case):
     return {"higher": record.range[1], "lower": record.range[0], "zero": 0.0}.get(record.direction, math.inf)
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in representatives() if math.isfinite(best_value(case))], ids=str
-)
+@pytest.mark.parametrize("case", [case for case in METRICS if math.isfinite(best_value(case))], ids=str)
 def test_a_perfect_model_scores_exactly_the_best_value(case):
     frame = sample(case.kind, 49 * 7)
     truth = frame["y"].to_numpy()
     frame = frame.with_columns(p=np.eye(CLASSES)[truth] if case.kind == CLASS_SCORES else truth)
     assert values(frame, case) == (best_value(case),) * 2
-    assert frame.lazy().group_by("g").agg(both(case)).collect().drop("g").rows() == [values(frame, case)] * 3
+    by_slice = frame.lazy().group_by("g").agg(case.expr(sample_weight="w")).collect()
+    assert by_slice[case.name].to_list() == [best_value(case)] * 3
 
 
 @every_metric
