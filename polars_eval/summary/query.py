@@ -5,7 +5,7 @@ of the cell merges by a sum, a minimum or a maximum, which is what lets summarie
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, TypeVar, cast
 
@@ -105,6 +105,9 @@ class CellQuery:
         rows: Query = nw.from_native(table.with_columns(**columns).select(*columns))
         return rows
 
+    def without_checks(self) -> "CellQuery":
+        return replace(self, rows=Rows(self.rows.columns, [], {}))
+
     def centres(self, rows: Query, on: list[str]) -> Query:
         """Each slice's mean of the centred columns. Any nearby number would do."""
         means = (nw.col(column).mean().alias(f"{column}_centre") for column in self.centred)
@@ -113,9 +116,15 @@ class CellQuery:
     def cells(self, rows: Query) -> Query:
         if self.centred:
             rows = rows.with_columns(nw.col(f"{column}_centre").fill_null(0.0) for column in self.centred)
-        terms = {f"part{place}": term for place, term in enumerate(self._parts.values())}
-        totals = [combined(nw.col(column), self.names[column]) for column in terms]
-        return rows.select(*self._group, **terms).group_by(*self._group).agg(nw.len().alias("rows"), *totals)
+        # Parts that read the same term, such as the lowest and highest score, share one column of the rows.
+        terms = {id(term): term.alias(f"term{place}") for place, term in enumerate(self._parts.values())}
+        inputs = {id(term): nw.col(f"term{place}") for place, term in enumerate(self._parts.values())}
+        totals = [
+            combined(inputs[id(term)], name).alias(f"part{place}")
+            for place, (name, term) in enumerate(self._parts.items())
+        ]
+        groups = rows.select(*self._group, *terms.values()).group_by(*self._group)
+        return groups.agg(nw.len().alias("rows"), *totals)
 
     @cached_property
     def _weights(self) -> dict[str, nw.Expr]:

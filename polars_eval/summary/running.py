@@ -36,7 +36,8 @@ class _Accumulator:
     """The cells of the batches so far. A slice keeps the centres of the first batch that holds it."""
 
     def __init__(self, query: CellQuery) -> None:
-        self._query = query
+        self._query = query.without_checks()
+        self._faults = {name: bad.any() for name, (_, bad) in query.faults.items()}
         self._parts: list[pl.DataFrame] = []
         self._centres: pl.DataFrame | None = None
 
@@ -45,6 +46,10 @@ class _Accumulator:
         if self._query.centred:
             rows = self._with_centres(rows)
         cells: pl.DataFrame = self._query.cells(rows).to_native().collect(engine="streaming")
+        # Checking the whole batch is cheaper than carrying the flags through the group-by.
+        cells = cells.with_columns(
+            pl.lit(flag.item()).alias(flag.name) for flag in batch.select(**self._faults)
+        )
         # Polars counts rows in 32 bits.
         self._parts.append(cells.rename(self._query.names).cast({"rows": pl.Int64}))
         first, *later = (part.height for part in self._parts)
