@@ -86,7 +86,7 @@ def check(
             if absent := [name for name in limits if name not in present]:
                 raise DataError(
                     f"`{argument}` has a limit on {listed(absent)}, which is not in the table; "
-                    f"its metrics are {listed(present, most=40)}, so limit one of those or evaluate this one too"
+                    f"its metrics are {listed(present, most=40)}, so limit one of those"
                 )
         return table.with_columns(verdict=verdict)
 

@@ -6,8 +6,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.estimate_table import numbers, reduce_by
-from polars_eval.analysis.estimates import LEADING, Columns, Words, note_undefined, stack_metrics
+from polars_eval.analysis.estimate_table import numbers
+from polars_eval.analysis.estimates import (
+    LEADING,
+    Columns,
+    Words,
+    admits_no_interval,
+    note_undefined,
+    stack_metrics,
+    with_zero_division,
+)
 from polars_eval.analysis.fits import Fitter
 from polars_eval.analysis.fits.fit import Fit
 from polars_eval.analysis.plan import built_in_metrics, plan_reading
@@ -22,6 +30,7 @@ from polars_eval.metrics.confusion import Average, ConfusionMetric
 from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics
 from polars_eval.stats import intervals, tests
 from polars_eval.stats.gaps import Estimates, gap_interval, gap_p_value
+from polars_eval.stats.groups import extreme_by
 from polars_eval.stats.intervals import Floats, critical_value
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
@@ -65,9 +74,9 @@ def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts
         (f.unseen_loss / 2) ** 2 for f in (old, new) if f.unseen_loss is not None
     )
     if counts:
-        # Few rows may change class, and then their variance is too low. Add two that do, as Bonett and Price do.
+        # If few rows change class, their variance is too low. Add two that do, as Bonett and Price do.
         sway = np.fmax(*map(np.abs, influences)) * sample.row_column("spread") / sample.row_column("weight")
-        variance = variance + 2 * reduce_by(sample.row_slices, sway, sample.size, np.maximum) ** 2
+        variance = variance + 2 * extreme_by(sample.row_slices, sway, sample.size, np.maximum) ** 2
     # The variance of a class with one row is not known.
     difference, std_error = new.value - old.value, np.sqrt(variance) + 0 * (old.variance + new.variance)
     low, high = intervals.symmetric(difference, std_error, critical_value(confidence, spread.dof))
@@ -75,56 +84,52 @@ def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts
     return {"low": low, "high": high, "p_value": p_value, "std_error": std_error}
 
 
-def _unpaired(fits: Sequence[Fit], design: Design, confidence: float, seed: int) -> dict[str, Floats]:
+def _unpaired(old: Fit, new: Fit, design: Design, confidence: float, seed: int) -> dict[str, Floats]:
     """From the two models' own intervals, which is wider than needed but never a point."""
-    z, no = critical_value(confidence), np.zeros(design.sample.size, np.bool_)
-    old, new = (
-        Estimates(
-            fit.value,
-            *interval(fit, design.spread(fit), confidence, seed),
-            z + no,
-            no,
-            no,
-            no - np.inf,
-            no + np.inf,
-        )
-        for fit in fits
+    z = critical_value(confidence)
+    first, second = (
+        Estimates.plain(fit.value, interval(fit, design.spread(fit), confidence, seed), z)
+        for fit in (new, old)
     )
-    low, high = gap_interval(new, old, z, "difference")
-    return {"low": low, "high": high, "p_value": gap_p_value(new, old)}
+    low, high = gap_interval(first, second, z, "difference")
+    return {"low": low, "high": high, "p_value": gap_p_value(first, second)}
+
+
+def _tested(
+    request: MetricRequest, old: Fit, new: Fit, design: Design, confidence: float, seed: int
+) -> tuple[dict[str, Floats], Words]:
+    """The interval and the test by the best method that applies, and that method's name."""
+    difference, method = new.value - old.value, Words(design.sample.size)
+    if old.hits and new.hits and not design.suffix:
+        found, name = _mcnemar(old.hits(), new.hits(), design.sample, confidence), "mcnemar"
+    else:
+        found = _linearised(old, new, design, confidence, counts=isinstance(request.record, ConfusionMetric))
+        name = "paired-delong" if new.method == "delong-logit" else "paired-linearised"
+        no_spread = ~(found["std_error"] > 1e-12 * np.abs(difference)) & ~np.isnan(difference)
+        if no_spread.any():
+            apart = _unpaired(old, new, design, confidence, seed)
+            found |= {column: np.where(no_spread, apart[column], found[column]) for column in apart}
+            method.say(f"unpaired{design.suffix}", no_spread & ~np.isnan(found["low"]))
+    width = new.range[1] - new.range[0]
+    found |= {column: np.clip(found[column], -width, width) for column in ("low", "high")}
+    found = {column: np.where(np.isnan(difference), np.nan, values) for column, values in found.items()}
+    method.say(f"{name}{design.suffix}", ~np.isnan(found["low"]))
+    return found, method
 
 
 def _difference(
     request: MetricRequest, fitters: Sequence[Fitter], design: Design, confidence: float | None, seed: int
 ) -> Columns:
     sample, (old, new) = design.sample, (fitter.fit(request) for fitter in fitters)
-    method, note, nothing = Words(sample.size), Words(sample.size), np.full(sample.size, np.nan)
-    undefined = (new.value - old.value) * 0.0
-    note_undefined(note, request, undefined, sample)
-    found = dict.fromkeys(("low", "high", "p_value", "std_error"), nothing)
+    method, note = Words(sample.size), Words(sample.size)
+    note_undefined(note, request, new.value - old.value, sample)
+    found = dict.fromkeys(("low", "high", "p_value", "std_error"), np.full(sample.size, np.nan))
     if confidence is not None and new.limits is None:
-        note.say(f"no interval: {request.record.name} is not an estimate of a rate or a mean")
+        note.say(admits_no_interval(request))
     elif confidence is not None:
-        if old.hits and new.hits and not design.suffix:
-            found = _mcnemar(old.hits(), new.hits(), sample, confidence)
-            name = "mcnemar"
-        else:
-            found = _linearised(
-                old, new, design, confidence, counts=isinstance(request.record, ConfusionMetric)
-            )
-            name = "paired-delong" if new.method == "delong-logit" else "paired-linearised"
-            flat = ~(found["std_error"] > 1e-12 * np.abs(new.value - old.value)) & ~np.isnan(undefined)
-            if flat.any():
-                apart = _unpaired((old, new), design, confidence, seed)
-                found |= {column: np.where(flat, values, found[column]) for column, values in apart.items()}
-                method.say(f"unpaired{design.suffix}", flat & ~np.isnan(found["low"]))
-        width = new.range[1] - new.range[0]
-        found = {column: values + undefined for column, values in found.items()}
-        found |= {column: np.clip(found[column], -width, width) for column in ("low", "high")}
-        method.say(f"{name}{design.suffix}", ~np.isnan(found["low"]))
+        found, method = _tested(request, old, new, design, confidence, seed)
         note.say("no interval: there are too few rows or clusters", np.isnan(found["low"]))
-    fill = np.nan if request.zero_division is None else request.zero_division
-    baseline, candidate = (np.where(np.isnan(fit.value), fill, fit.value) for fit in (old, new))
+    baseline, candidate = (with_zero_division(fit.value, request) for fit in (old, new))
     return {
         **found,
         "value": candidate - baseline,
@@ -171,7 +176,8 @@ def compare(
         std_error confidence interval_method note`. `p_adjusted` is Holm's over the table.
 
     >>> frame = {"y": [1, 1, 1, 0, 0], "old": [0, 0, 1, 0, 1], "new": [1, 1, 1, 0, 0]}
-    >>> pe.compare(frame, "y", y_pred=["old", "new"], metrics="accuracy").select("metric", "value", "p_value").rows()
+    >>> compared = pe.compare(frame, "y", y_pred=["old", "new"], metrics="accuracy")
+    >>> compared.select("metric", "value", "p_value").rows()
     [('accuracy_difference', 0.6, 0.25)]
     """
     level, seed = confidence_level(confidence), whole_number("seed", seed, 0)

@@ -14,6 +14,7 @@ from polars_eval.core.frames import Frame, as_lazy, frame_function, result_like
 from polars_eval.core.labels import is_text
 from polars_eval.core.slices import SLICING, refuse_reserved
 from polars_eval.stats.gaps import Estimates, Indices, Kind, gap, gap_interval, gap_p_value, pair_count
+from polars_eval.stats.groups import extreme_by, sum_by
 from polars_eval.stats.intervals import Floats, critical_value
 from polars_eval.stats.tests import holm
 from polars_eval.summary.thresholds import MODEL
@@ -26,7 +27,8 @@ _PICKED = ("largest", "highest")
 def _compared_keys(keys: list[str], within: list[str], reference: object) -> list[str]:
     """The keys whose values are set against each other.
 
-    Our `model` stands first and our `class` last. Elsewhere, alone, or named in `reference`, they are the user's.
+    Our `model` stands first and our `class` last. Elsewhere, alone, or named in `reference`, they are
+    the user's own.
     """
     free = [key for key in keys if key != SLICING]
     ours = {MODEL} & set(free[:1]) | {"class"} & set(free[-1:])
@@ -47,13 +49,9 @@ def _compared_keys(keys: list[str], within: list[str], reference: object) -> lis
 def _equals(key: str, dtype: pl.DataType, value: object) -> pl.Expr:
     if value is None:
         return pl.col(key).is_null()
-    if is_text(dtype) or isinstance(value, str):
-        return (
-            pl.col(key).cast(pl.String) == pl.lit(value).cast(pl.String)
-            if isinstance(value, str)
-            else pl.lit(False)
-        )
-    return pl.col(key) == value
+    if isinstance(value, str):
+        return reading.as_words(key, dtype).eq(pl.lit(value)) & pl.col(key).is_not_null()
+    return pl.lit(False) if is_text(dtype) else pl.col(key).eq(value)
 
 
 def _is_named_reference(table: pl.DataFrame, compared: list[str], reference: object) -> pl.Expr:
@@ -102,10 +100,10 @@ def _against_highest(
 ) -> tuple[Floats, Floats, Floats]:
     """Limits and p-values of the gap to the truly highest slice, which may not be the one that looks so.
 
-    Intervals for all pairs hold together, by Bonferroni. The gap to the highest is the lowest of a slice's gaps.
+    Intervals for all pairs hold together, by Bonferroni. A slice's gap to the highest is its lowest gap.
     """
     size = len(group)
-    comparisons = pair_count(np.bincount(group, ~np.isnan(estimates.value)))[group]
+    comparisons = pair_count(sum_by(group, ~np.isnan(estimates.value)))[group]
     z = critical_value(1 - (1 - confidence) / comparisons)
     everyone = pl.DataFrame({"group": group}).with_row_index("row").select("group", "row")
     rivals = pl.concat(
@@ -117,9 +115,7 @@ def _against_highest(
     p_values = np.where(estimates.value[rival] > estimates.value[own], p_values, 1 + 0 * p_values)
     # A ratio to a slice at 0 says nothing, and that slice is not the highest.
     usable = ~np.isnan(gap(estimates.value[own], estimates.value[rival], kind))
-    low, high, p_value = (
-        reading.reduce_by(own[usable], x[usable], size, np.minimum) for x in (low, high, p_values)
-    )
+    low, high, p_value = (extreme_by(own[usable], x[usable], size, np.minimum) for x in (low, high, p_values))
     return low, high, p_value
 
 
@@ -185,8 +181,8 @@ def disparities(
 
     Returns:
         The keys, then `metric value low high reference p_value p_adjusted n support confidence note`. The
-        interval excludes no difference exactly when `p_value` is below 1 - `confidence`. `p_adjusted` is Holm's
-        over the table, and `support` the smaller of the two slices'.
+        interval excludes no difference exactly when `p_value` is below 1 - `confidence`. `p_adjusted` is
+        Holm's over the table, and `support` the smaller of the two slices'.
 
     >>> frame = pl.DataFrame({"g": ["a"] * 4 + ["b"] * 2, "y": [1] * 6, "p": [1, 1, 1, 1, 1, 0]})
     >>> gaps = pe.evaluate(frame, "y", y_pred="p", metrics="recall", by="g").pipe(pe.disparities)

@@ -120,14 +120,6 @@ def pairs(first: pl.DataFrame, second: pl.DataFrame) -> tuple[NDArray[np.int64],
     return joined["row"].to_numpy(), joined["row_right"].to_numpy()
 
 
-def reduce_by(groups: NDArray[np.int64], values: Floats, size: int, how: np.ufunc) -> Floats:
-    """`np.minimum` or `np.maximum` of the values in each group: NaN if it has none, or any is NaN."""
-    found = np.full(size, np.nan)
-    found[groups] = values
-    how.at(found, groups, values)
-    return found
-
-
 def gap_error_bound(
     first: Floats, first_bound: Floats, second: Floats, second_bound: Floats, kind: str
 ) -> Floats:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_eval.analysis.fits import Fitter
+from polars_eval.analysis.fits.fit import Fit
 from polars_eval.analysis.uncertainty import Design, interval
 from polars_eval.core import limits
 from polars_eval.metrics.requests import MetricRequest
@@ -76,6 +77,14 @@ def note_undefined(note: Words, request: MetricRequest, value: Floats, sample: S
     note.say(f"undefined: {request.record.undefined}", np.isnan(value))
 
 
+def admits_no_interval(request: MetricRequest) -> str:
+    return f"no interval: {request.record.name} is a total or a maximum, and grows with the sample"
+
+
+def with_zero_division(value: Floats, request: MetricRequest) -> Floats:
+    return value if request.zero_division is None else np.where(np.isnan(value), request.zero_division, value)
+
+
 @dataclass(frozen=True)
 class Estimator:
     """The options of a call that shape its estimates. `slices` counts those of all its slicings."""
@@ -119,34 +128,29 @@ class Estimator:
         overlapping = np.repeat(shared.shares_clusters(), sample.size // max(shared.sample.size, 1))
         return {request.name: self._of_metric(request, fitter, design, overlapping) for request in requests}
 
+    def _why_no_interval(self, request: MetricRequest, fit: Fit) -> str | None:
+        limit = limits.RESAMPLED_SLICES
+        if fit.is_resampled and self.slices > limit.value:
+            return (
+                f"no interval: {self.slices:,} slices are past the limit of {limit.value:,} for resampling; "
+                f"slice by fewer keys, or {limit.how_to_raise}"
+            )
+        return admits_no_interval(request) if fit.limits is None else None
+
     def _of_metric(
         self, request: MetricRequest, fitter: Fitter, design: Design, overlapping: NDArray[np.bool_]
     ) -> Columns:
         sample, fit = fitter.sample, fitter.fit(request)
         note, method = Words(sample.size), Words(sample.size)
         note_undefined(note, request, fit.value, sample)
-        value = (
-            fit.value
-            if request.zero_division is None
-            else np.where(np.isnan(fit.value), request.zero_division, fit.value)
-        )
-        columns = self._blank(sample, value) | {
-            "support": fit.support,
-            "note": note,
-            "interval_method": method,
-        }
+        columns = self._blank(sample, with_zero_division(fit.value, request))
+        columns.update(support=fit.support, note=note, interval_method=method)
         if fit.error_bound is not None:
-            columns[ERROR_BOUND] = fit.error_bound + fit.value * 0.0
+            columns[ERROR_BOUND] = np.where(np.isnan(fit.value), np.nan, fit.error_bound)
         if self.confidence is None:
             return columns
-        if fit.limits is None:
-            note.say(f"no interval: {request.record.name} is not an estimate of a rate or a mean")
-            return columns
-        if fit.is_resampled and self.slices > limits.RESAMPLED_SLICES.value:
-            note.say(
-                f"no interval: {self.slices:,} slices are past the limit of {limits.RESAMPLED_SLICES.value:,} "
-                f"for resampling; slice by fewer keys, or {limits.RESAMPLED_SLICES.how_to_raise}"
-            )
+        if reason := self._why_no_interval(request, fit):
+            note.say(reason)
             return columns
         spread = design.spread(fit)
         low, high = interval(fit, spread, self.confidence, self.seed)
@@ -154,12 +158,8 @@ class Estimator:
         note.say("no interval: there is only one cluster", spread.dof < 1)
         note.say("no interval: there are too few rows", np.isnan(low))
         note.say(SHARED_CLUSTERS, overlapping)
-        note.say(
-            "unbounded: the rows are too few or too alike to show how far off it could be",
-            np.isinf(high - low),
+        note.say("unbounded: the rows are too few or too alike to set a limit", np.isinf(high - low))
+        columns.update(
+            low=low, high=high, std_error=np.where(np.isnan(low), np.nan, np.sqrt(spread.variance))
         )
-        return columns | {
-            "low": low,
-            "high": high,
-            "std_error": np.where(np.isnan(low), np.nan, np.sqrt(spread.variance)),
-        }
+        return columns

@@ -68,7 +68,7 @@ def evaluate(
     """How good a model is on every slice, and how sure that is.
 
     Args:
-        frame: A Polars, pandas or Arrow table, a dict of arrays, a DuckDB, Spark or Ibis table, or a `Summary`.
+        frame: A Polars, pandas, Arrow, DuckDB, Spark or Ibis table, a dict of arrays, or a `Summary`.
         y_true: The true labels or numbers.
         y_pred: The predicted labels or numbers. A list or a mapping of columns means several models.
         y_score: One score a row, or class scores; likewise for several models.

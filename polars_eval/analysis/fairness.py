@@ -16,6 +16,7 @@ from polars_eval.core.labels import PosLabel
 from polars_eval.core.options import confidence_level, whole_number
 from polars_eval.core.slices import By, refuse_reserved
 from polars_eval.stats.gaps import Kind, gap, gap_interval, pair_count
+from polars_eval.stats.groups import extreme_by, sum_by
 from polars_eval.stats.intervals import Floats, critical_value
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
@@ -38,7 +39,7 @@ _ADDED = {
 _NAMED_IN_A_NOTE = 5
 
 
-def _extremes(rates: pl.DataFrame, groups: pl.DataFrame, min_size: int) -> pl.DataFrame:
+def _extremes(rate: str, rates: pl.DataFrame, groups: pl.DataFrame, min_size: int) -> pl.DataFrame:
     """For each group, the lowest and the highest slice of one rate, and what was left out."""
     usable, value, words = pl.col(" usable"), pl.col("value"), pl.col(" slice")
 
@@ -64,7 +65,7 @@ def _extremes(rates: pl.DataFrame, groups: pl.DataFrame, min_size: int) -> pl.Da
         n=pl.col("n").filter(usable).sum(),
         support=pl.col("support").filter(usable).min(),
         small=left_out(small, f"fewer than {min_size} rows"),
-        undefined=left_out(~small & ~usable, f"{rates['metric'].first()} undefined"),
+        undefined=left_out(~small & ~usable, f"{rate} undefined"),
         shared=pl.when((pl.col("note") == SHARED_CLUSTERS).any()).then(pl.lit(SHARED_CLUSTERS)),
     )
     return groups.select(GROUP).join(found, on=GROUP, how="left", maintain_order="left")
@@ -73,7 +74,7 @@ def _extremes(rates: pl.DataFrame, groups: pl.DataFrame, min_size: int) -> pl.Da
 def _widest_limits(rates: pl.DataFrame, size: int, confidence: float, kind: Kind) -> tuple[Floats, Floats]:
     """Limits of the widest gap in one rate, from intervals of all pairs that hold together, by Bonferroni."""
     estimates, group = reading.read_estimates(rates), rates[GROUP].to_numpy()
-    z = critical_value(1 - (1 - confidence) / pair_count(np.bincount(group).astype(np.float64)))[group]
+    z = critical_value(1 - (1 - confidence) / pair_count(sum_by(group, np.ones(len(group)))))[group]
     limits = estimates.at(z)
     lower, higher = (
         pl.concat(
@@ -84,10 +85,10 @@ def _widest_limits(rates: pl.DataFrame, size: int, confidence: float, kind: Kind
     small, large = reading.pairs(lower, higher)
     if kind == "difference":
         found = gap_interval(estimates[large], estimates[small], z[small], kind)
-        low, high = (np.clip(reading.reduce_by(group[small], x, size, np.maximum), 0, 1) for x in found)
+        low, high = (np.clip(extreme_by(group[small], x, size, np.maximum), 0, 1) for x in found)
     else:
         found = gap_interval(estimates[small], estimates[large], z[small], kind)
-        low, high = (np.clip(reading.reduce_by(group[small], x, size, np.minimum), 0, 1) for x in found)
+        low, high = (np.clip(extreme_by(group[small], x, size, np.minimum), 0, 1) for x in found)
     return low, high
 
 
@@ -107,14 +108,14 @@ def _criterion(
             [_widest_limits(table.filter(pl.col(" usable")), size, level, kind) for table in rates]
         )
         low, high = worse(limits, axis=0) + value * 0.0
-    named = pl.concat(extremes)[worst(values, axis=0) * size + np.arange(size)]
-    notes = [table[name] for name in ("small", "shared") for table in extremes[:1]] + [
-        table["undefined"] for table in extremes
-    ]
-    cause = pl.when(pl.col("low_slice").is_null()).then(
-        pl.lit("undefined: fewer than two slices can be compared")
+    named: pl.DataFrame = pl.concat(extremes)[worst(values, axis=0) * size + np.arange(size)]
+    notes = [extremes[0]["small"], extremes[0]["shared"], *(table["undefined"] for table in extremes)]
+    cause = (
+        pl.when(pl.col("low_slice").is_null())
+        .then(pl.lit("undefined: fewer than two slices can be compared"))
+        .when(pl.col("value").is_null())
+        .then(pl.lit("undefined: the rate is 0 in every slice"))
     )
-    cause = cause.when(pl.col("value").is_null()).then(pl.lit("undefined: the rate is 0 in every slice"))
     floats = {"value": value, "low": low, "high": high}
     return named.with_columns(
         pl.Series(name, x, nan_to_null=True) for name, x in floats.items()
@@ -152,7 +153,8 @@ def fairness(
     without `y_true` there is only demographic parity.
 
     Returns:
-        The keys that are not compared, then `metric value low high low_slice high_slice n support confidence note`.
+        The keys that are not compared, then `metric value low high low_slice high_slice n support
+        confidence note`.
 
     >>> frame = pl.DataFrame({"g": ["a", "a", "b", "b"], "p": [1, 1, 1, 0]})
     >>> gaps = pe.fairness(frame, y_pred="p", by="g", min_size=1)
@@ -192,7 +194,7 @@ def fairness(
             ((pl.col("n") >= min_size) & pl.col("value").is_not_null()).alias(" usable")
         )
         rates = {name: table.filter(metric=name) for name in names}
-        extremes = {name: _extremes(rates[name], groups, min_size) for name in names}
+        extremes = {name: _extremes(name, rates[name], groups, min_size) for name in names}
         parts = [
             _criterion([rates[r] for r in own], [extremes[r] for r in own], level, kind).with_columns(
                 metric=pl.lit(f"{name}_{kind}")

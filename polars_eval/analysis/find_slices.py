@@ -21,6 +21,7 @@ from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.requests import MetricRequest, parse_metrics
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, WeightKind
+from polars_eval.summary.source import Source
 from polars_eval.summary.tasks import Task, settle_metrics
 from polars_eval.summary.thresholds import IntoThreshold
 
@@ -32,21 +33,17 @@ _COLUMNS = (
 _SIGN_OF_WORSE = {"higher": -1, "lower": 1, "zero": 0}
 
 
-def _feature_columns(features: object, data: Data, max_depth: int) -> list[Column]:
-    entries = list(features) if isinstance(features, list | tuple) else [features]
-    columns = []
-    for entry in entries:
-        if isinstance(entry, pl.Expr) and not entry.meta.is_column_selection():
-            raise TypeError(
-                "`features` holds an expression, which a predicate cannot name; add it as a column first"
-            )
-        is_selector = isinstance(entry, pl.Expr)
-        columns += (
-            resolve_by(entry, data.inputs.source.schema).keys.values()
-            if is_selector
-            else [data.inputs.source.column(entry, "features")]
-        )
-    columns = list({column.name: column for column in columns}.values())
+def _named_columns(entry: object, source: Source) -> list[Column]:
+    if not isinstance(entry, pl.Expr):
+        return [source.column(entry, "features")]
+    if not entry.meta.is_column_selection():
+        raise TypeError("`features` holds an expression, which a predicate cannot name; add it as a column")
+    return list(resolve_by(entry, source.schema).keys.values())
+
+
+def _feature_columns(features: object, source: Source, max_depth: int) -> list[Column]:
+    entries = features if isinstance(features, list | tuple) else [features]
+    columns = list({c.name: c for entry in entries for c in _named_columns(entry, source)}.values())
     if not columns:
         raise ValueError("`features` is empty; name the columns to search")
     for column in columns:
@@ -109,7 +106,8 @@ def find_slices(
     is worse only through its overlap with another is dropped. Other arguments are `evaluate`'s.
 
     Returns:
-        `slice metric value low high rest n p_adjusted support`, where `slice` is a predicate for `pl.sql_expr`.
+        `slice metric value low high rest n p_adjusted support`, where `slice` is a predicate for
+        `pl.sql_expr`.
 
     >>> frame = pl.DataFrame({"city": ["Bern", "Oslo"] * 50, "y": 1, "p": [1, 0] * 30 + [1] * 40})
     >>> found = pe.find_slices(frame, "y", y_pred="p", features=["city"], metric="accuracy")
@@ -143,7 +141,7 @@ def find_slices(
             f"`metric` is {request.name!r}, for which no slice can be shown to be worse; "
             "use a rate or a loss, such as 'accuracy', 'recall' or 'log_loss'"
         )
-    columns = _feature_columns(features, data, depth)
+    columns = _feature_columns(features, data.inputs.source, depth)
     plan = plan_reading(data, task, settled, exact=True, spread=True)
 
     def compute() -> pl.DataFrame:

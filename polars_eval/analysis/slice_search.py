@@ -124,7 +124,7 @@ class Search:
     def screen(self, coded: Coded, slicings: Sequence[tuple[int, ...]], min_size: int) -> list[Found]:
         """Every slice of these slicings that is large enough, tested against the rest of `coded`."""
         whole_sample = coded.sliced([])[1]
-        whole, found = self.fit(whole_sample)[1], []
+        whole, found = self.fit(whole_sample)[1], list[Found]()
         for features in slicings:
             levels, sample = self._by_features(coded, features)
             side = self.fit(sample)[1]

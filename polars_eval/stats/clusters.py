@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_eval.stats.groups import sum_by
 from polars_eval.stats.intervals import Floats
 
 
@@ -20,13 +21,13 @@ class Clusters:
             size,
         )
         shared = distinct.filter(pl.len().over("id") > 1)
-        self.shared_between_groups = np.bincount(shared["group"].to_numpy(), minlength=size) > 0
+        self.shared_between_groups = np.isin(np.arange(size), shared["group"].to_numpy())
 
     def _sums(self, values: Floats) -> Floats:
-        return np.bincount(self._of_row, values, len(self._group)).astype(np.float64)
+        return sum_by(self._of_row, values, len(self._group)).astype(np.float64)
 
     def _by_group(self, values: Floats) -> Floats:
-        return np.bincount(self._group, values, self._size).astype(np.float64)
+        return sum_by(self._group, values, self._size)
 
     def count(self, weights: Floats) -> Floats:
         """How many clusters of each group hold any weight."""

@@ -33,6 +33,12 @@ class Estimates:
     floor: Floats
     ceiling: Floats
 
+    @classmethod
+    def plain(cls, value: Floats, limits: Bounds, z: Floats) -> "Estimates":
+        """Estimates whose arms grow evenly and without end."""
+        never, endless = np.zeros(len(value), np.bool_), np.full(len(value), np.inf)
+        return cls(value, *limits, np.broadcast_to(z, value.shape), never, never, -endless, endless)
+
     def __getitem__(self, index: Indices) -> "Estimates":
         return Estimates(*(getattr(self, field.name)[index] for field in fields(self)))
 

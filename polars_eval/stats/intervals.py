@@ -13,16 +13,17 @@ Bounds: TypeAlias = tuple[Floats, Floats]
 
 def critical_value(confidence: Numbers, dof: Numbers = np.inf) -> Floats:
     """The two-sided quantile of Student's t, which is the normal one for infinite `dof`."""
-    tail = (1 - np.asarray(confidence)) / 2
-    finite = np.isfinite(dof)
-    student = -special.stdtrit(np.where(finite & (dof > 0), dof, np.nan), tail) if np.any(finite) else np.nan
-    return np.where(np.isposinf(dof), -special.ndtri(tail), student)
+    tail = (1 - np.asarray(confidence, np.float64)) / 2
+    student = -special.stdtrit(np.where(np.isfinite(dof) & (dof > 0), dof, np.nan), tail)
+    found: Floats = np.where(np.isposinf(dof), -special.ndtri(tail), student)
+    return found
 
 
 def upper_tail(statistic: Floats, dof: Numbers = np.inf) -> Floats:
     """The chance that Student's t exceeds `statistic`."""
     student = special.stdtr(np.where(np.isfinite(dof) & (dof > 0), dof, np.nan), -statistic)
-    return np.where(np.isposinf(dof), special.ndtr(-statistic), student)
+    found: Floats = np.where(np.isposinf(dof), special.ndtr(-statistic), student)
+    return found
 
 
 def wilson(share: Floats, size: Floats, z: Numbers) -> Bounds:

@@ -81,6 +81,10 @@ def test_a_difference_of_shares_has_newcombes_interval_and_its_p_value(shares):
         assert (row["low"], row["high"]) == pytest.approx(newcombe(share, shares[0]), abs=1e-9)
         if 1e-6 < row["p_value"] < 0.99:
             assert np.abs(newcombe(share, shares[0], row["p_value"])).min() == pytest.approx(0, abs=1e-7)
+
+
+def test_p_values_are_adjusted_by_holm_over_the_table():
+    gaps = pe.disparities(recalls([(80, 100), (30, 50), (9, 10), (20, 40)]))
     assert gaps["p_adjusted"].to_numpy() == pytest.approx(multipletests(gaps["p_value"], method="holm")[1])
 
 

@@ -6,9 +6,10 @@ from polars_eval.analysis.fits.calibration import fit_calibration
 from polars_eval.analysis.fits.classes import fit_classes, fit_ordinal
 from polars_eval.analysis.fits.contests import fit_contests
 from polars_eval.analysis.fits.counts import fit_counts
+from polars_eval.analysis.fits.curves import Curves
 from polars_eval.analysis.fits.fit import Fit
 from polars_eval.analysis.fits.losses import fit_loss
-from polars_eval.analysis.fits.ranking import Curves, fit_ranking
+from polars_eval.analysis.fits.ranking import fit_ranking
 from polars_eval.metrics.calibration import CalibrationMetric
 from polars_eval.metrics.confusion import ClassMetric, CountMetric, OrdinalMetric
 from polars_eval.metrics.curve import RankingMetric

@@ -6,6 +6,7 @@ import polars as pl
 from polars_eval.analysis.fits.fit import Fit, Noise
 from polars_eval.metrics.calibration import CalibrationMetric
 from polars_eval.stats import resampling
+from polars_eval.stats.groups import sum_by
 from polars_eval.stats.intervals import Bounds, Floats
 from polars_eval.summary.rows import loss_name
 from polars_eval.summary.sample import Sample, quotient
@@ -30,7 +31,7 @@ def fit_calibration(metric: CalibrationMetric, sample: Sample) -> Fit:
 
     def by_bin(column: str) -> Floats:
         values = cells[column].to_numpy() if column in cells.columns else np.zeros(cells.height)
-        return np.bincount(code, values, sample.size * width).reshape(sample.size, width).astype(np.float64)
+        return sum_by(code, values, sample.size * width).reshape(sample.size, width)
 
     weight, spread = by_bin("weight"), by_bin("spread")
     gaps, total = np.nan_to_num(quotient(by_bin(f"{name}:sum_x"), weight)), weight.sum(1, keepdims=True)

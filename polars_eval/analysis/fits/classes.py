@@ -10,6 +10,7 @@ from polars_eval.analysis.fits.fit import STEP, Fit, Noise, slope
 from polars_eval.analysis.fits.limits import mean_limits, wilson_limits, with_one_more_row
 from polars_eval.metrics.confusion import CELLS, ClassMetric, ClassRows, Counts, Formula, OrdinalMetric
 from polars_eval.metrics.confusion_rows import ranked_cells
+from polars_eval.stats.groups import sum_by
 from polars_eval.stats.intervals import Bounds, Floats, on_log_scale
 from polars_eval.summary.class_counts import ClassCounts
 from polars_eval.summary.sample import Sample, quotient
@@ -33,7 +34,7 @@ class _Nudged:
 
 
 def _gradients(metric: ClassMetric, table: pl.DataFrame) -> dict[str, Floats]:
-    """For each class, how its slice's value moves when a row goes from its `tn` to its `tp`, `fp` or `fn`."""
+    """For each class, how the value moves when a row goes from its `tn` to its `tp`, `fp` or `fn`."""
     counts = Counts.from_columns()
     nudged = {
         f"{cell}{sign}": metric.formula(
@@ -53,14 +54,14 @@ def _gradients(metric: ClassMetric, table: pl.DataFrame) -> dict[str, Floats]:
 def _linearised(
     sample: Sample, value: Floats, ends: tuple[float, float], effect: Callable[[pl.DataFrame], Floats]
 ) -> Fit:
-    """A fit from the effect, up to a constant in each slice, of a row with each `slice`, `true` and `pred`."""
+    """A fit from the effect of a row with each `slice`, `true` and `pred`, up to a constant a slice."""
     # Sorted, so that the sums round alike whatever order the cells came in.
     cells = sample.cells.filter(pl.col("weight") > 0).sort("slice", "true", "pred", "weight")
     slices, effects = cells["slice"].to_numpy(), effect(cells)
     centre = quotient(
-        np.bincount(slices, effects * cells["weight"].to_numpy(), sample.size), sample.total("weight")
+        sum_by(slices, effects * cells["weight"].to_numpy(), sample.size), sample.total("weight")
     )
-    variance = np.bincount(slices, (effects - centre[slices]) ** 2 * cells["spread"].to_numpy(), sample.size)
+    variance = sum_by(slices, (effects - centre[slices]) ** 2 * cells["spread"].to_numpy(), sample.size)
 
     def limits(noise: Noise) -> Bounds:
         if np.isinf(ends[1]):
@@ -124,7 +125,7 @@ def fit_classes(metric: ClassMetric, sample: Sample) -> Fit:
         (spreads["tp"] + spreads["fn"]).to_numpy(), (table["tp"] + table["fn"]).to_numpy() ** 2
     )
     classes, noise = (
-        np.bincount(counts.slices, x, sample.size)
+        sum_by(counts.slices, x, sample.size)
         for x in (np.isfinite(inverse_sizes), np.nan_to_num(inverse_sizes))
     )
     return _guarded(fit, np.minimum(quotient(classes**2, noise), fit.size))

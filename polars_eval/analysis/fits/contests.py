@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from polars_eval.analysis.fits.curves import Curves
 from polars_eval.analysis.fits.fit import Fit, evaluate_formula
 from polars_eval.analysis.fits.limits import RANKING_LIMITS, with_one_more_row
-from polars_eval.analysis.fits.ranking import Curves, fit_ranking
+from polars_eval.analysis.fits.ranking import fit_ranking
 from polars_eval.metrics.curve import RankingMetric
 from polars_eval.metrics.curve_rows import Contests
+from polars_eval.stats.groups import sum_by
 from polars_eval.stats.intervals import Floats
 from polars_eval.summary.class_counts import OneAgainstRest
 from polars_eval.summary.sample import Sample, quotient
@@ -60,7 +62,7 @@ def fit_contests(metric: RankingMetric, contests: Contests, curves: Curves) -> F
         if contests.multi_class == "ovo":
             # Scaling one class's weights changes no pair's value.
             group, weights = slices * rest.width + own, sample.row_column("weight")
-            summed -= (np.bincount(group, summed * weights) / np.bincount(group, weights))[group]
+            summed -= (sum_by(group, summed * weights) / sum_by(group, weights))[group]
         elif contests.average == "weighted":
             summed += (values[slices, own] - value[slices]) / total[slices]
         return summed

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+import polars as pl
 
 from polars_eval.analysis.fits.fit import STEP, Fit, Noise, evaluate_formula, slope
 from polars_eval.analysis.fits.limits import wilson_limits
@@ -17,9 +18,14 @@ _SAME_TRUTH = [2, 3, 0, 1]
 _NUDGES = 1 + STEP * np.concatenate([np.zeros((1, 4)), np.eye(4), -np.eye(4)])
 
 
+@lru_cache(maxsize=256)
+def _expression(formula: Formula) -> pl.Expr:
+    return formula(Counts.from_columns())
+
+
 def _apply(formula: Formula, counts: Floats) -> Floats:
     """A formula over counts whose first axis is the four cells."""
-    return evaluate_formula(formula(Counts.from_columns()), **dict(zip(CELLS, counts, strict=True)))
+    return evaluate_formula(_expression(formula), **dict(zip(CELLS, counts, strict=True)))
 
 
 @lru_cache(maxsize=256)

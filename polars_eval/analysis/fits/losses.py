@@ -39,9 +39,8 @@ class Moments:
     def about(self, sums: list[Floats], shift: Floats) -> Floats:
         """Given each cell's sums of d⁰, d¹, ... up to dⁿ, each slice's sum of (d + shift)ⁿ."""
         power = len(sums) - 1
-        return self._sample.total(
-            sum(comb(power, k) * sums[k] * shift ** (power - k) for k in range(power + 1))
-        )  # type: ignore[arg-type]
+        terms = [comb(power, k) * sums[k] * shift ** (power - k) for k in range(power + 1)]
+        return self._sample.total(np.sum(terms, axis=0))
 
 
 def _worst_loss(metric: LossMetric, sample: Sample) -> float:
@@ -94,8 +93,9 @@ def _fit_mean(metric: LossMetric, sample: Sample) -> Fit:
     steepness = np.where(value == mean, np.round(steepness, 6), steepness)
 
     def influence() -> Floats:
-        scale = np.sqrt(correction) * steepness / moments.weight
-        return (sample.coded.row_losses(moments.name) - mean[sample.row_slices]) * scale[sample.row_slices]
+        distance: Floats = sample.coded.row_losses(moments.name) - mean[sample.row_slices]
+        scale: Floats = np.sqrt(correction) * steepness / moments.weight
+        return distance * scale[sample.row_slices]
 
     def limits(noise: Noise) -> Bounds:
         method = intervals.symmetric if metric.interval == "t" else intervals.gamma
@@ -138,7 +138,8 @@ def _fit_explained(metric: LossMetric, sample: Sample) -> Fit:
     def influence() -> Floats:
         of_row, losses = sample.row_slices, sample.coded.row_losses
         distance = losses(moments.name, "_truth") - true_mean[of_row]
-        return (unexplained[of_row] * distance**2 - losses(moments.name)) * scale[of_row]
+        found: Floats = (unexplained[of_row] * distance**2 - losses(moments.name)) * scale[of_row]
+        return found
 
     def limits(noise: Noise) -> Bounds:
         low, high = mean_limits(intervals.on_log_scale, unexplained, noise, (0.0, np.inf))
@@ -154,7 +155,7 @@ def _fit_explained(metric: LossMetric, sample: Sample) -> Fit:
 
 
 def _fit_median(metric: LossMetric, sample: Sample) -> Fit:
-    """Woodruff's interval: that of the share of rows below the median, read back through the sorted losses."""
+    """Woodruff's interval: that of the share of rows below the median, read back through the losses."""
     size, losses = sample.effective_size, sample.coded.row_losses(loss_name(metric))
     table = pl.DataFrame({"slice": sample.row_slices, "loss": losses, "weight": sample.row_column("weight")})
     table, loss = table.sort("loss"), pl.col("loss")
@@ -183,11 +184,11 @@ def _fit_median(metric: LossMetric, sample: Sample) -> Fit:
         return np.where(arm >= 0.5, metric.range[0], low), np.where(arm >= 0.5, metric.range[1], high)
 
     def influence() -> Floats:
-        side = np.where(losses > value[sample.row_slices], 0.5, -0.5)
-        side -= (sample.row_total(side * sample.row_column("weight")) / sample.total("weight"))[
-            sample.row_slices
-        ]
-        return side * (sparsity / sample.total("weight"))[sample.row_slices]
+        of_row, weight = sample.row_slices, sample.total("weight")
+        above = losses > value[of_row]
+        share_above = sample.row_total(above * sample.row_column("weight")) / weight
+        found: Floats = (above - share_above[of_row]) * (sparsity / weight)[of_row]
+        return found
 
     return replace(
         _base(metric, sample, value), variance=0.25 * sparsity**2 / size, influence=influence, limits=limits

@@ -1,43 +1,21 @@
 """Ranking metrics of one score, from each slice's curve: exact, through score bins, or from blocks."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.fits.fit import Fit, Noise, of_slice
+from polars_eval.analysis.fits.curves import CURVE, CURVE_BY_POINT, Curves
+from polars_eval.analysis.fits.fit import Fit, Noise
 from polars_eval.analysis.fits.limits import RANKING_LIMITS
 from polars_eval.core.arithmetic import ratio
 from polars_eval.metrics.curve import Curve, RankingMetric
 from polars_eval.stats.intervals import Bounds, Floats
 from polars_eval.summary.blocks import pair_blocks
-from polars_eval.summary.class_counts import OneAgainstRest
-from polars_eval.summary.points import Points, binned_points, exact_points, with_running_counts
+from polars_eval.summary.points import with_running_counts
 from polars_eval.summary.sample import Sample, quotient
 
-_CURVE = Curve.from_cumulative(pl.col("tp"), pl.col("fp"))
 _SIDES = ("pos", "neg")
-
-
-@dataclass(frozen=True, eq=False)
-class Curves:
-    """A sample's curves, made once for all its ranking metrics."""
-
-    sample: Sample
-    exact: bool
-
-    @cached_property
-    def points(self) -> Points:
-        return exact_points(self.sample)
-
-    @cached_property
-    def table(self) -> pl.DataFrame:
-        return self.points.table if self.exact else binned_points(self.sample)
-
-    @cached_property
-    def one_against_rest(self) -> "Curves":
-        return Curves(OneAgainstRest(self.sample), exact=True)
 
 
 def class_sizes(sample: Sample) -> tuple[Floats, Floats]:
@@ -49,16 +27,14 @@ def class_sizes(sample: Sample) -> tuple[Floats, Floats]:
 
 def _from_points(metric: RankingMetric, curves: Curves, spread: bool) -> dict[str, Floats]:
     """The value, and each class's part of the variance."""
-    sample, table = curves.sample, curves.table
-    bound = {} if curves.exact else {"error_bound": metric.error_bound(_CURVE, pl.col("mixed"))}
-    found = sample.aggregate(table, value=metric.formula(_CURVE), **bound)
+    sample, layout = curves.sample, curves.short
+    bound = {} if curves.exact else {"error_bound": metric.error_bound(CURVE, pl.col("mixed"))}
+    found = sample.aggregate(layout.table, value=metric.formula(CURVE), **bound)
     if not spread:
         return found | dict.fromkeys(_SIDES, found["value"] * np.nan)
-    counts = [_CURVE.tp - _CURVE.tp_above, _CURVE.fp - _CURVE.fp_above]
-    spreads = [pl.col(f"{side}_spread") for side in _SIDES] if "pos" in table.columns else counts
-    influences = metric.influence(_CURVE, of_slice(found["value"]))
-    parts = {side: (s * u**2).sum() for side, s, u in zip(_SIDES, spreads, influences, strict=True)}
-    return found | sample.aggregate(table, **parts)
+    influences = zip(_SIDES, metric.influence(CURVE_BY_POINT, pl.col("value")), strict=True)
+    parts = {side: (pl.col(f"{side}_spread") * influence**2).sum() for side, influence in influences}
+    return found | sample.aggregate(layout.beside(value=found["value"]), **parts)
 
 
 def _block_curve(weighing: str) -> Curve:
@@ -85,11 +61,10 @@ def _from_blocks(metric: RankingMetric, sample: Sample) -> dict[str, Floats]:
 
 def _with_unseen_negative(metric: RankingMetric, curves: Curves, weight: Floats) -> Floats:
     """The value if a negative of this weight outscored every row."""
-    extra = of_slice(weight)
-    shifted = replace(
-        _CURVE, fp=_CURVE.fp + extra, fp_above=_CURVE.fp_above + extra, negatives=_CURVE.negatives + extra
-    )
-    return curves.sample.aggregate(curves.table, value=metric.formula(shifted))["value"]
+    extra = pl.col("extra")
+    fp, fp_above, negatives = CURVE.fp + extra, CURVE.fp_above + extra, CURVE.negatives + extra.first()
+    shifted = metric.formula(replace(CURVE, fp=fp, fp_above=fp_above, negatives=negatives))
+    return curves.sample.aggregate(curves.short.beside(extra=weight), value=shifted)["value"]
 
 
 def fit_ranking(
@@ -105,8 +80,8 @@ def fit_ranking(
     parts = np.where(np.isnan(sizes), 0.0, np.stack([found[side] for side in _SIDES]) * unbiased)
 
     def influence() -> Floats:
-        both = metric.influence(_CURVE, of_slice(value))
-        of_points = curves.table.select(u.over("slice").alias(s) for s, u in zip(_SIDES, both, strict=True))
+        both = zip(_SIDES, metric.influence(CURVE_BY_POINT, pl.col("value")), strict=True)
+        of_points = curves.full.beside(value=value).select(u.over("slice").alias(side) for side, u in both)
         side = np.where(sample.row_column("true"), 0, 1)
         scale = np.sqrt(np.nan_to_num(unbiased, nan=1.0))[side, sample.row_slices]
         of_rows: Floats = scale * of_points.to_numpy()[curves.points.point_of_row(), side]
