@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from polars_eval.analysis.fits import Fitter
 from polars_eval.analysis.fits.fit import Fit
+from polars_eval.analysis.level_samples import LevelSamples
 from polars_eval.analysis.uncertainty import Design
+from polars_eval.metrics.confusion import ConfusionMetric
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.stats.intervals import Floats, implied_size, upper_tail
 from polars_eval.stats.tests import fisher_upper
@@ -88,9 +90,7 @@ class Search:
         Otherwise the variance is the larger of the slice's own and the rest's at the slice's size, since
         either alone can be too low by the same luck that made the slice look bad.
         """
-        worse_by = (
-            self.sign * (part.value - rest.value) if self.sign else np.abs(part.value) - np.abs(rest.value)
-        )
+        worse_by = self.sign * (part.value - rest.value) if self.sign else abs(part.value) - abs(rest.value)
         variance = np.fmax(part.variance, rest.variance * rest.size / part.size) + rest.variance
         strength = worse_by / np.sqrt(variance)
         if self._is_share:
@@ -104,35 +104,19 @@ class Search:
             p_values = upper_tail(strength, np.minimum(part.dof, part.size - 1)) * (1 if self.sign else 2)
         return np.nan_to_num(p_values, nan=1.0), np.nan_to_num(strength, posinf=np.inf)
 
-    def _by_features(self, coded: Coded, features: Sequence[int]) -> tuple[NDArray[np.int64], Sample]:
-        """The levels of each slice by these features, and their sample."""
-        shape = [self.levels[feature] + 1 for feature in features]
-        names = [list(coded.inputs.slicings.keys)[feature] for feature in features]
-        if np.prod(shape, dtype=np.float64) > max(coded.cells.height, 10_000):
-            slices, sample = coded.sliced(names)
-            return slices.to_numpy(), sample
-
-        def slice_of(table: pl.DataFrame) -> NDArray[np.int64]:
-            code = table[key_column(features[0])].to_numpy().astype(np.int64)
-            for feature, width in zip(features[1:], shape[1:], strict=True):
-                code *= width
-                code += table[key_column(feature)].to_numpy()
-            return code
-
-        return np.indices(shape).reshape(len(shape), -1).T, Sample(coded, int(np.prod(shape)), slice_of, ())
-
     def screen(self, coded: Coded, slicings: Sequence[tuple[int, ...]], min_size: int) -> list[Found]:
         """Every slice of these slicings that is large enough, tested against the rest of `coded`."""
         whole_sample = coded.sliced([])[1]
         whole, found = self.fit(whole_sample)[1], list[Found]()
+        labels_only = isinstance(self.request.record, ConfusionMetric) and coded.inputs.cluster is None
+        samples = LevelSamples(coded, [count + 1 for count in self.levels], labels_only)
         for features in slicings:
-            levels, sample = self._by_features(coded, features)
+            levels, sample = samples.by(features)
             side = self.fit(sample)[1]
-            searched = (levels < [self.levels[feature] for feature in features]).all(1) & ~np.isnan(
-                side.value
-            )
+            searched = (levels < [self.levels[feature] for feature in features]).all(1)
+            has_a_rest = sample.counted < whole_sample.counted
             kept = np.flatnonzero(
-                searched & (sample.counted >= min_size) & (sample.counted < whole_sample.counted)
+                searched & has_a_rest & (sample.counted >= min_size) & ~np.isnan(side.value)
             )
             p_values, strengths = self._test(side.take(kept), whole.without(side.take(kept)))
             candidates = (tuple(zip(features, row, strict=True)) for row in levels[kept].tolist())
@@ -148,12 +132,10 @@ class Search:
         self, coded: Coded, among: set[Candidate], level: float
     ) -> tuple[Candidate | None, set[Candidate]]:
         """The candidate that is most clearly worse in these rows, and all those that are worse at all."""
+        if not among:
+            return None, among
         slicings = sorted({tuple(feature for feature, _ in candidate) for candidate in among})
-        passed = (
-            [f for f in self.screen(coded, slicings, 1) if f.p_value <= level and f.candidate in among]
-            if among
-            else []
-        )
+        passed = [f for f in self.screen(coded, slicings, 1) if f.p_value <= level and f.candidate in among]
         return self._first_confirmed(coded, passed, level), {found.candidate for found in passed}
 
     def _first_confirmed(self, coded: Coded, passed: Sequence[Found], level: float) -> Candidate | None:
