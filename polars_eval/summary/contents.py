@@ -21,12 +21,12 @@ OWN = "__"
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """`metrics` holds those that `summarize` was asked for, as JSON. `unusable` is as in a `Tally`."""
+    """`metrics` holds those asked of `summarize`, as JSON; `unusable` holds each model's `Tally.unusable`."""
 
     cells: pl.DataFrame
     recipe: Recipe
     metrics: list[dict[str, Any]]
-    unusable: dict[str, str]
+    unusable: dict[str, dict[str, str]]
 
     @classmethod
     def of(cls, tallies: Sequence[Tally], recipe: Recipe, metrics: list[dict[str, Any]]) -> "Contents":
@@ -40,7 +40,7 @@ class Contents:
                 *(pl.col(column).alias(OWN + column) for column in cells.columns if column not in keys),
             )
 
-        unusable = {name: message for tally in tallies for name, message in tally.unusable.items()}
+        unusable = {tally.model: tally.unusable for tally in tallies}
         return cls(reduce(_stacked, map(stored, tallies)).sort(pl.all()), recipe, metrics, unusable)
 
     @property
@@ -63,7 +63,7 @@ class Contents:
         columns = [key.expr.alias(key_column(place)) for place, key in enumerate(keys)]
         columns += [pl.col(name).alias(own) for name, own in self._own_names.items()]
         return [
-            Tally(name, merge_cells(cells.select(columns)), unusable=self.unusable)
+            Tally(name, merge_cells(cells.select(columns)), unusable=self.unusable[name])
             for name, cells in self.by_model().items()
         ]
 
@@ -72,6 +72,10 @@ class Contents:
         cells = self.cells.select(pl.exclude([name for name in self.cells.columns if name.startswith(gone)]))
         kept = [name for name in self.recipe.losses if name in losses]
         return replace(self, cells=cells, recipe=replace(self.recipe, losses=kept))
+
+    def _unusable_of(self, model: str) -> dict[str, str]:
+        """A single model's name need not be the same in two summaries."""
+        return self.unusable[model if self.recipe.several_models else next(iter(self.unusable))]
 
     def plus(self, other: "Contents") -> "Contents":
         ours, theirs = self, other
@@ -89,7 +93,7 @@ class Contents:
             cells.rename({new: old for old, new in names.items()}),
             ours.recipe,
             [request for request in ours.metrics if request in theirs.metrics],
-            theirs.unusable | ours.unusable,
+            {name: theirs._unusable_of(name) | own for name, own in ours.unusable.items()},
         )
 
 

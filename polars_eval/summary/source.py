@@ -7,6 +7,7 @@ import narwhals as nw
 import polars as pl
 
 from polars_eval.core import limits
+from polars_eval.core.arithmetic import as_float
 from polars_eval.core.columns import Column, resolve_column
 from polars_eval.core.frames import as_lazy, engine_of
 
@@ -39,7 +40,11 @@ class Source:
 
     def column(self, value: object, argument: str) -> Column:
         """Resolve a column argument."""
-        return self.adopt(resolve_column(value, argument, self.schema), argument)
+        column = self.adopt(resolve_column(value, argument, self.schema), argument)
+        if self.engine == "Ibis" and column.dtype.is_decimal() and argument != "threshold":
+            # PostgreSQL's decimals can be NaN, which is looked for only in floats.
+            return column.holding(as_float(column.expr, column.dtype), pl.Float64())
+        return column
 
     def adopt(self, column: Column, argument: str) -> Column:
         """A column that was resolved against the schema, as this table's own kind of expression."""

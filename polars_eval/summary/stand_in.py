@@ -32,8 +32,9 @@ def require_stored(summary: Contents, needs: Needs) -> None:
                 f"`{name}` needs the rows, as the summary holds only these losses: "
                 f"{listed(recipe.losses, most=20)}; {fix}"
             )
-        if name in summary.unusable:
-            raise DataError(summary.unusable[name])
+        for model in summary.by_model():
+            if name in summary.unusable[model]:
+                raise DataError(summary.unusable[model][name])
     if needs.score_bin is not None and recipe.bins is None:
         raise ValueError(f"a ranking of the scores needs the rows, as the summary holds no score bins; {fix}")
 

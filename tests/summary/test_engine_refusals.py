@@ -121,3 +121,13 @@ def test_ibis_runs_on_duckdb_too(rows):
     options = CUT | {"by": "g", "sample_weight": "w", "exact": False}
     found = pe.evaluate(ibis.memtable(rows.to_arrow()), "y", **options)
     assert_frame_equal(found, pe.evaluate(rows, "y", **options))
+
+
+@pytest.mark.engines
+def test_a_decimal_of_any_precision_is_a_score_unless_it_is_nan(postgres):
+    postgres.raw_sql("CREATE TABLE decimals (y int, s numeric, other uuid)").close()
+    postgres.raw_sql("INSERT INTO decimals VALUES (1, 0.7), (0, 0.25), (2, 'NaN')").close()
+    table = postgres.table("decimals")
+    assert pe.evaluate(table.filter(table.y < 2), "y", **CUT, metrics="f1")["value"].item() == 1
+    with pytest.raises(ValueError, match="`s` holds NaN"):
+        pe.evaluate(table, "y", **CUT, pos_label=1)

@@ -1,0 +1,156 @@
+"""A summary's file is plain Parquet, is whole or absent, and opens in every later release."""
+
+import json
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_eval as pe
+from polars_eval.summary import is_summary_file
+
+VERSION, DESCRIPTION = "polars_eval.format_version", "polars_eval.summary"
+
+# Never write these files again: they stand for those that users have kept.
+FIXTURES = Path(__file__).parent / "version_1"
+ROWS = pl.DataFrame(
+    {
+        "day": [date(2026, 3, 1)] * 4 + [date(2026, 3, 2)] * 4,
+        "region": ["north", None] * 4,
+        "y": [1, 0, 1, 1, 0, None, 0, 1],
+        "s": [0.9, 0.6, 0.4, 1.0, 0.0, 0.5, 0.4001, 0.7],
+        "margin": [3.0, 0.5, -0.5, 1e6, -40.0, 0.0, -1.0, 1.0],
+        "kind": ["cat", "dog", "eel", "cat", "dog", "eel", "cat", "cat"],
+        "guess": ["cat", "cat", "eel", "dog", "dog", None, "cat", "eel"],
+        "amount": [10.0, 12.5, 9.0, 14.0, 11.0, 8.0, None, 20.0],
+        "forecast": [11.0, 12.0, 7.5, 15.0, 11.0, 9.5, 3.0, 16.0],
+        "w": [1.0, 2.0, 0.5, 1.0, 3.0, 1.0, 1.5, 2.0],
+    }
+)
+KEYS = {"by": ["day", "region"], "sample_weight": "w"}
+MADE_WITH = {
+    "binary": {"y_true": "y", "y_score": "s", "threshold": 0.5},
+    "models": {"y_true": "y", "y_score": ["s", "margin"], "threshold": {"s": 0.5, "margin": 0.0}},
+    "classes": {
+        "y_true": "kind",
+        "y_pred": "guess",
+        "metrics": [pe.metric("fbeta", beta=2, average="macro")],
+    },
+    "regression": {"y_true": "amount", "y_pred": "forecast"},
+}
+SERVES = {
+    "binary": ["tp", "fp", "log_loss", "brier", "calibration_error", "roc_auc", "average_precision"],
+    "models": ["recall", "roc_auc"],
+    "classes": None,
+    "regression": ["rmse", "mean_error", "max_error", "mape", "r2", "huber_loss", "pinball_loss"],
+}
+
+
+@pytest.mark.parametrize("name", MADE_WITH)
+def test_a_version_1_file_opens_and_adds_to_a_new_summary(name):
+    old, arguments = pe.read_summary(FIXTURES / f"{name}.parquet"), MADE_WITH[name] | KEYS
+    new = pe.summarize(ROWS, **arguments)
+    options = {"by": pe.cube("day"), "exact": False} | ({"metrics": SERVES[name]} if SERVES[name] else {})
+    for summary, rows in ((old, ROWS), (old + new, pl.concat([ROWS, ROWS]))):
+        found, expected = pe.evaluate(summary, **options), pe.evaluate(rows, **arguments | options)
+        assert_frame_equal(found, expected, rel_tol=1e-7)
+
+
+def test_a_version_1_file_keeps_its_counts_and_its_errors():
+    counts = pe.evaluate(pe.read_summary(FIXTURES / "binary.parquet"), metrics=["tp", "fp", "fn", "tn"])
+    assert counts["value"].to_list() == [4.0, 2.0, 0.5, 4.5]
+    models = pe.read_summary(FIXTURES / "models.parquet")
+    with pytest.raises(ValueError, match="`margin` holds a value outside"):
+        pe.evaluate(models, metrics="brier")
+    assert pe.evaluate(models.filter(model="s"), metrics="brier")["n"].to_list() == [7]
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "day [1].parquet"
+    pe.summarize(ROWS, **MADE_WITH["binary"], **KEYS).write_parquet(path)
+    return path
+
+
+def rewrite(path, change=lambda table: table, **entries):
+    with path.open("rb") as file:
+        table, metadata = pq.read_table(file), pq.read_metadata(file).metadata
+    kept = {key: metadata[key.encode()] for key in (VERSION, DESCRIPTION)}
+    pq.write_table(change(table).replace_schema_metadata(kept | entries), path)
+
+
+def test_the_file_is_plain_parquet_with_a_version(path):
+    assert pq.read_metadata(path).metadata[VERSION.encode()] == b"1"
+    assert sum(pq.read_table(path)["__rows"].to_pylist()) == ROWS.height
+    assert is_summary_file(path)
+
+
+def test_a_summary_from_a_release_with_fewer_losses_still_adds(path):
+    new, description = (
+        pe.read_summary(path),
+        json.loads(pq.read_metadata(path).metadata[DESCRIPTION.encode()]),
+    )
+    description["recipe"]["losses"].remove("brier")
+    description["columns"] = [name for name in description["columns"] if "brier" not in name]
+    rewrite(
+        path, lambda table: table.select(description["columns"]), **{DESCRIPTION: json.dumps(description)}
+    )
+    added = new + pe.read_summary(path)
+    assert pe.evaluate(added, metrics="log_loss")["n"].item() == 14
+    with pytest.raises(ValueError, match="`brier` needs the rows"):
+        pe.evaluate(added, metrics="brier")
+
+
+def test_a_newer_version_asks_for_an_upgrade(path):
+    rewrite(path, **{VERSION: "2"})
+    with pytest.raises(ValueError, match=r"format version 2, which is newer .* upgrade"):
+        pe.read_summary(path)
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.999])
+def test_a_cut_off_file_says_so(path, share):
+    content = path.read_bytes()
+    path.write_bytes(content[: int(share * len(content))])
+    with pytest.raises(ValueError, match="cut off or damaged"):
+        pe.read_summary(path)
+    assert not is_summary_file(path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {DESCRIPTION: "{"},
+        {DESCRIPTION: "[]"},
+        {VERSION: "one"},
+        {"change": lambda t: t.drop_columns("__weight")},
+    ],
+)
+def test_a_damaged_file_says_so(path, damage):
+    rewrite(path, **damage)
+    with pytest.raises(ValueError, match="cut off or damaged"):
+        pe.read_summary(path)
+
+
+@pytest.mark.parametrize("write", [ROWS.write_parquet, ROWS.write_csv], ids=["parquet", "csv"])
+def test_a_foreign_file_says_so(path, write):
+    write(path)
+    with pytest.raises(ValueError, match="is not a polars_eval summary"):
+        pe.read_summary(path)
+    assert not is_summary_file(path)
+
+
+def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
+    before, summary = path.read_bytes(), pe.read_summary(path)
+
+    def fail_midway(frame, draft, **options):
+        draft.write_bytes(b"PAR1")
+        raise OSError("no space left")
+
+    monkeypatch.setattr(pl.DataFrame, "write_parquet", fail_midway)
+    with pytest.raises(OSError, match="no space left"):
+        (summary + summary).write_parquet(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
