@@ -87,7 +87,7 @@ def tweedie(power: float = 0.0) -> RegressionMetric:
             return square(p - y)
         # SQL raises on the log of a negative number, before the check can say what is wrong.
         half = _deviance(where(~bad_truth(y), y) if power > 0 else y, where(p > 0, p), power)
-        return where((half < 0) | (y == p), 0.0, half * 2.0)
+        return where(y == p, 0.0, half.clip(0.0) * 2.0)
 
     def domain(truth: Column, predicted: Column) -> list[Check]:
         fix = f"which a Tweedie power of {power:g} does not allow; fix those rows or use another `power`"
