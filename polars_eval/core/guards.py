@@ -28,7 +28,8 @@ def _first_failed(checks: Sequence[Check], marks: Sequence[pl.Expr]) -> pl.Expr:
     return failed.otherwise(_first_failed(checks[1:], marks[1:])) if checks[1:] else failed
 
 
-def _true_or_raise(alarm: pl.Expr) -> pl.Expr:
+def true_or_raise(alarm: pl.Expr) -> pl.Expr:
+    """True where `alarm` is null. Elsewhere its text, which starts with `MESSAGE_MARK`, is raised."""
     # Polars has no assert expression, but a failed strict cast prints the text that it could not convert.
     return alarm.cast(pl.Int8).is_null()
 
@@ -38,7 +39,7 @@ def guard_rows(values: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     if not checks:
         return values
     alarm = _first_failed(checks, [pl.lit(MESSAGE_MARK + check.message) for check in checks])
-    return pl.when(_true_or_raise(alarm)).then(values)
+    return pl.when(true_or_raise(alarm)).then(values)
 
 
 def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
@@ -49,7 +50,7 @@ def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     messages = {number: MESSAGE_MARK + check.message for number, check in enumerate(checks)}
     failed = _first_failed(checks, [pl.lit(number, pl.UInt8) for number in messages]).min()
     alarm = failed.replace_strict(messages, default=None, return_dtype=pl.String)
-    return pl.when(_true_or_raise(alarm)).then(aggregate)
+    return pl.when(true_or_raise(alarm)).then(aggregate)
 
 
 def require_numbers(column: Column, what: str) -> None:

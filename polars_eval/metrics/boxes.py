@@ -9,6 +9,7 @@ import polars as pl
 from polars_eval.core.arithmetic import ratio
 from polars_eval.core.columns import Column, IntoColumn, as_expr, name_of, with_dtypes
 from polars_eval.core.errors import MESSAGE_MARK, require_choice
+from polars_eval.core.guards import true_or_raise
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 IntoBox: TypeAlias = IntoColumn | Sequence[IntoColumn]
@@ -116,7 +117,7 @@ def _passes(bad: pl.Expr, message: str, *values: pl.Expr) -> pl.Expr:
     """
     first, *rest = (MESSAGE_MARK + message).rsplit("{}", len(values))
     parts = [part for value, text in zip(values, rest, strict=True) for part in (value, pl.lit(text))]
-    return pl.when(bad).then(pl.concat_str(pl.lit(first), *parts)).cast(pl.Int8).is_null()
+    return true_or_raise(pl.when(bad).then(pl.concat_str(pl.lit(first), *parts)))
 
 
 def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments: IntoBox) -> pl.Expr:
