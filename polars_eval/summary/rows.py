@@ -67,7 +67,9 @@ def _labels_only(column: Column) -> pl.Expr:
     if not (column.dtype.is_float() or column.dtype.is_decimal()):
         return column.expr
     values = as_float(column.expr, column.dtype)
-    return where((values == values.floor()) | ~values.is_finite(), values, 0.5)
+    # Ibis floors into an integer, which NaN and huge numbers do not fit. Neither is a fraction.
+    modest = where(values.abs() < 2.0**53, values, 0.0)
+    return where(modest == modest.floor(), values, 0.5)
 
 
 def _prediction(model: Model, index: int, inputs: Inputs) -> tuple[pl.Expr | None, list[Check]]:

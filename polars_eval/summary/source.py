@@ -29,14 +29,16 @@ class Source:
         if engine is None:
             table = as_lazy(frame)
             return cls(table, dict(table.collect_schema()), None)
+        if not hasattr(type(frame), "columns"):
+            raise TypeError(
+                f"`frame` takes a table, not {engine}'s {type(frame).__name__}; "
+                "pass the table, and name its columns"
+            )
         names = list(frame.columns)
         # Engines quote dots, backticks and quotes each in its own way, so no user's name enters a query.
         renamed = nw.from_native(_with_plain_names(frame, engine, len(names))).lazy()
-        return cls(
-            renamed,
-            dict(zip(names, map(_polars_dtype, renamed.collect_schema().dtypes()), strict=True)),
-            engine,
-        )
+        dtypes = map(_polars_dtype, renamed.collect_schema().dtypes())
+        return cls(renamed, dict(zip(names, dtypes, strict=True)), engine)
 
     def column(self, value: object, argument: str) -> Column:
         """Resolve a column argument."""
@@ -54,6 +56,11 @@ class Source:
             raise TypeError(
                 f"`{argument}` is a Polars expression, which {self.engine} cannot run; "
                 f"add it as a column in {self.engine} and pass its name"
+            )
+        if argument == "by" and column.dtype in (pl.List, pl.Object):
+            raise TypeError(
+                f"{column} in `by` has a type that cannot be fetched from {self.engine} as a key; "
+                "cast it to a string there"
             )
         return column.holding(self.col(f"c{list(self.schema).index(column.name)}"))
 
@@ -87,6 +94,11 @@ def _polars_dtype(dtype: nw.dtypes.DType) -> pl.DataType:
         return pl.List(pl.Null)
     if dtype in (nw.Unknown, nw.Object):
         return pl.Object()
+    # Polars has no unit as coarse as seconds.
+    if isinstance(dtype, nw.Datetime) and dtype.time_unit == "s":
+        return pl.Datetime("ms", dtype.time_zone)
+    if isinstance(dtype, nw.Duration) and dtype.time_unit == "s":
+        return pl.Duration("ms")
     return nw.Schema({"column": dtype}).to_polars()["column"]
 
 
