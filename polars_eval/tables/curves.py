@@ -41,7 +41,7 @@ def counts_at_points(size: int, points: pl.DataFrame, *, from_infinity: bool) ->
 
 def _by_magnitude(scores: Floats, positive: NDArray[np.bool_]) -> NDArray[np.uint64]:
     """Sorted integers that hold a score's bits and, in the room that its sign leaves, the label."""
-    packed = scores.view(np.uint64) << 1
+    packed = scores.view(np.uint64) << np.uint64(1)
     packed |= positive
     packed.sort()
     return packed
