@@ -11,7 +11,6 @@ from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
 from polars_eval.core.labels import Label, Labels, PosLabel, label_tuple
 from polars_eval.core.options import number, undefined_value
-from polars_eval.metrics.class_tallies import class_shares as class_shares
 from polars_eval.metrics.class_tallies import class_table
 from polars_eval.metrics.confusion import (
     CELLS,
