@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_eval.analysis.fits.fit import STEP, Fit, Noise, slope
-from polars_eval.analysis.fits.limits import mean_limits, wilson_limits, with_one_more_row
+from polars_eval.analysis.fits.limits import odds_limits, wilson_limits, with_one_more_row
 from polars_eval.metrics.confusion import CELLS, ClassMetric, ClassRows, Counts, Formula, OrdinalMetric
 from polars_eval.metrics.confusion_rows import ranked_cells
 from polars_eval.stats.groups import sum_by
-from polars_eval.stats.intervals import Bounds, Floats, on_log_scale
+from polars_eval.stats.intervals import Bounds, Floats
 from polars_eval.summary.class_counts import ClassCounts
 from polars_eval.summary.sample import Sample, quotient
 
@@ -64,9 +64,7 @@ def _linearised(
     variance = sum_by(slices, (effects - centre[slices]) ** 2 * cells["spread"].to_numpy(), sample.size)
 
     def limits(noise: Noise) -> Bounds:
-        if np.isinf(ends[1]):
-            return mean_limits(on_log_scale, value, noise, ends)
-        return wilson_limits(value, noise, ends)
+        return wilson_limits(value, noise, ends) if np.isfinite(ends[1]) else odds_limits(value, noise)
 
     return Fit(
         value=value,
@@ -74,7 +72,7 @@ def _linearised(
         support=sample.counted,
         size=sample.effective_size,
         range=ends,
-        method="linearised-wilson" if np.isfinite(ends[1]) else "linearised-log",
+        method="linearised-wilson" if np.isfinite(ends[1]) else "linearised-odds",
         limits=limits,
         influence=lambda: (
             effect(sample.rows.with_columns(slice=sample.row_slices)) - centre[sample.row_slices]

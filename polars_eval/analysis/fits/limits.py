@@ -19,6 +19,14 @@ def wilson_limits(value: Floats, noise: Noise, ends: tuple[float, float] = (0.0,
     return start + width * low, start + width * high
 
 
+def odds_limits(value: Floats, noise: Noise) -> Bounds:
+    """For a value from 0 without end: Wilson's interval for the share whose odds it is."""
+    low, high = wilson_limits(
+        value / (1 + value), noise._replace(std_error=noise.std_error / (1 + value) ** 2)
+    )
+    return low / (1 - low), high / (1 - high)
+
+
 def with_one_more_row(noise: Noise, width: float = 1.0) -> Noise:
     """Add the variance of one row that went the other way, which a nearly perfect small sample lacks."""
     return noise._replace(std_error=np.hypot(np.nan_to_num(noise.std_error), width / noise.size))
