@@ -10,7 +10,14 @@ from polars_eval.metrics.agreement import accuracy, balanced_accuracy, baseline_
 from polars_eval.metrics.boxes import box_area, box_iou, convert_box
 from polars_eval.metrics.calibration import calibration_error
 from polars_eval.metrics.class_scores import predicted_label, softmax
-from polars_eval.metrics.combined import f1, fbeta, jaccard, youden_j
+from polars_eval.metrics.combined import (
+    f1,
+    fbeta,
+    jaccard,
+    negative_likelihood_ratio,
+    positive_likelihood_ratio,
+    youden_j,
+)
 from polars_eval.metrics.counts import confusion_counts, prevalence, rejection_rate, selection_rate
 from polars_eval.metrics.masks import mask_dice, mask_iou
 from polars_eval.metrics.predictive_values import false_omission_rate, fdr, npv, precision
@@ -96,9 +103,11 @@ __all__ = [
     "median_absolute_error",
     "metric",
     "mse",
+    "negative_likelihood_ratio",
     "npv",
     "pinball_loss",
     "plot",
+    "positive_likelihood_ratio",
     "precision",
     "predicted_label",
     "prevalence",

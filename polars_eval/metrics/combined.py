@@ -19,7 +19,7 @@ from polars_eval.metrics.confusion_rows import (
     Threshold,
     confusion_expression,
 )
-from polars_eval.metrics.rates import FPR, RECALL
+from polars_eval.metrics.rates import FNR, FPR, RECALL, SPECIFICITY
 from polars_eval.metrics.records import register, register_with_options
 
 _NOTHING_POSITIVE = "no row is positive or predicted positive"
@@ -175,4 +175,90 @@ def youden_j(
     """
     return confusion_expression(
         _YOUDEN_J, y_true, y_pred, threshold, pos_label, labels, zero_division, sample_weight, average
+    )
+
+
+_POSITIVE_LIKELIHOOD_RATIO = register(
+    CountMetric(
+        name="positive_likelihood_ratio",
+        formula=lambda c: ratio(RECALL.formula(c), FPR.formula(c)),
+        definition="tpr / fpr",
+        direction="higher",
+        range=(0.0, math.inf),
+        undefined="there is only one class, or no false positive",
+        synonyms=("lr+", "lr_plus"),
+    )
+)
+
+
+def positive_likelihood_ratio(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    average: Average | None = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """How many times a positive prediction raises the odds that a row is positive. Guessing scores 1.
+
+    >>> frame = pl.DataFrame({"y": [1, 1, 1, 0, 0], "p": [1, 1, 0, 1, 0]})
+    >>> frame.select(pe.positive_likelihood_ratio("y", "p")).item()
+    1.333...
+    """
+    return confusion_expression(
+        _POSITIVE_LIKELIHOOD_RATIO,
+        y_true,
+        y_pred,
+        threshold,
+        pos_label,
+        labels,
+        zero_division,
+        sample_weight,
+        average,
+    )
+
+
+_NEGATIVE_LIKELIHOOD_RATIO = register(
+    CountMetric(
+        name="negative_likelihood_ratio",
+        formula=lambda c: ratio(FNR.formula(c), SPECIFICITY.formula(c)),
+        definition="fnr / specificity",
+        direction="lower",
+        range=(0.0, math.inf),
+        undefined="there is only one class, or no true negative",
+        synonyms=("lr-", "lr_minus"),
+    )
+)
+
+
+def negative_likelihood_ratio(
+    y_true: IntoColumn,
+    y_pred: IntoColumn,
+    *,
+    threshold: Threshold = None,
+    pos_label: PosLabel = None,
+    average: Average | None = None,
+    labels: Sequence[Label] | None = None,
+    zero_division: float | None = None,
+    sample_weight: IntoColumn | None = None,
+) -> pl.Expr:
+    """What a negative prediction multiplies the odds that a row is positive by. Guessing scores 1.
+
+    >>> frame = pl.DataFrame({"y": [1, 1, 1, 0, 0], "p": [1, 1, 0, 1, 0]})
+    >>> frame.select(pe.negative_likelihood_ratio("y", "p")).item()
+    0.666...
+    """
+    return confusion_expression(
+        _NEGATIVE_LIKELIHOOD_RATIO,
+        y_true,
+        y_pred,
+        threshold,
+        pos_label,
+        labels,
+        zero_division,
+        sample_weight,
+        average,
     )

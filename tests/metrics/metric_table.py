@@ -188,6 +188,12 @@ METRICS = [
     *of_a_class("rejection_rate", textbook(lambda c: (c.tn + c.fn) / sum(c))),
     *of_a_class("prevalence", textbook(lambda c: (c.tp + c.fn) / sum(c))),
     *of_a_class("youden_j", textbook(lambda c: c.tp / (c.tp + c.fn) - c.fp / (c.tn + c.fp))),
+    *of_a_class(
+        "positive_likelihood_ratio", textbook(lambda c: c.tp * (c.tn + c.fp) / (c.fp * (c.tp + c.fn)))
+    ),
+    *of_a_class(
+        "negative_likelihood_ratio", textbook(lambda c: c.fn * (c.tn + c.fp) / (c.tn * (c.tp + c.fn)))
+    ),
     *cases("accuracy", [TWO_LABELS, LABELS], sk.accuracy_score),
     *of_all_classes("baseline_accuracy", _baseline_accuracy),
     *of_all_classes("balanced_accuracy", sk.balanced_accuracy_score),
