@@ -73,7 +73,15 @@ class Population:
 
 
 SHARES = ["accuracy", "precision", "recall", "fpr", "f1"]
-OTHER_COUNTS = ["mcc", "cohen_kappa", "balanced_accuracy", "youden_j", pe.metric("fbeta", beta=2, name="f2")]
+OTHER_COUNTS = [
+    "mcc",
+    "cohen_kappa",
+    "balanced_accuracy",
+    "youden_j",
+    "positive_likelihood_ratio",
+    "negative_likelihood_ratio",
+    pe.metric("fbeta", beta=2, name="f2"),
+]
 RANKING = [
     "roc_auc",
     pe.metric("roc_auc", max_fpr=0.2, name="partial_auc"),
@@ -83,7 +91,10 @@ RANKING = [
 BINARY = [*SHARES, *OTHER_COUNTS, *RANKING, "log_loss", "brier", "calibration_error"]
 MANY = [
     "accuracy",
-    *(pe.metric(name, average="macro", name=f"macro_{name}") for name in ("precision", "recall", "f1")),
+    *(
+        pe.metric(name, average="macro", name=f"macro_{name}")
+        for name in ("precision", "recall", "f1", "negative_likelihood_ratio")
+    ),
     pe.metric("f1", average="weighted", name="weighted_f1"),
     "mcc",
     pe.metric("cohen_kappa", weights="quadratic", name="quadratic_kappa"),
