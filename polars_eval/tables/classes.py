@@ -23,6 +23,7 @@ from polars_eval.summary.sample import Sample
 from polars_eval.summary.tasks import Task, decide_task
 from polars_eval.summary.thresholds import IntoThreshold
 from polars_eval.tables.columns import MetricColumns, count_dtype
+from polars_eval.tables.margins import class_margins, margins_pay
 
 _SHARE_WITHIN = {"true": ["true"], "pred": ["predicted"], "predicted": ["predicted"], "all": []}
 
@@ -144,10 +145,14 @@ def class_report(
     def table(sample: Sample) -> pl.DataFrame:
         counts = ClassCounts(sample, dense=True)
         classes = sample.coded.coding.classes.gather(counts.classes).alias("class")
-        report = counts.of("weight").with_columns(classes, support=Counts.from_columns().positives)
+        report = counts.of("weight").with_columns(classes)
         return report.sort("slice", "class", descending=[False, True]) if positive_first else report
 
     def compute() -> pl.DataFrame:
-        return with_metrics(data.by_slice(data.read(Needs(task)), table))
+        if task == "multiclass" and margins_pay(data, is_lazy=isinstance(frame, pl.LazyFrame)):
+            counts = class_margins(data)
+        else:
+            counts = data.by_slice(data.read(Needs(task)), table)
+        return with_metrics(counts.with_columns(support=Counts.from_columns().positives))
 
     return result_like(frame, compute, schema | columns.schema)

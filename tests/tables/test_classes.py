@@ -6,8 +6,14 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import polars_eval as pe
+from polars_eval.tables import margins
 
 CLASSES = [0, 1, 2, 3]
+
+
+@pytest.fixture(params=[-1, 10**9], ids=["from margins", "from the matrix"])
+def _either_way(request, monkeypatch):
+    monkeypatch.setattr(margins, "FEW_CLASSES", request.param)
 
 
 @pytest.mark.parametrize("normalize", ["true", "pred", "all"])
@@ -34,6 +40,7 @@ def test_sparse_leaves_out_just_the_empty_cells(frame, weight):
     assert_frame_equal(sparse, dense.filter(pl.col("count") > 0))
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_class_report_matches_scikit_learn(frame, weight, slices_of):
     table = pe.class_report(frame, "k", "p", by="g", sample_weight=weight)
     assert table.columns == ["g", "class", "support", "tp", "fp", "fn", "tn", "precision", "recall", "f1"]
@@ -46,12 +53,58 @@ def test_class_report_matches_scikit_learn(frame, weight, slices_of):
     assert table.filter(pl.col("class") == 3, g="c")["recall"].to_list() == [None]
 
 
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String, pl.Categorical, pl.Enum(list("43210"))])
+@pytest.mark.parametrize("rows", [0, 600])
+@pytest.mark.usefixtures("_either_way")
+def test_the_report_of_the_rows_equals_that_of_their_summary(frame, weight, dtype, rows):
+    gaps = [pl.when(pl.col("old") > 0.1).then("k"), pl.when(pl.col("repeats") > 0).then("p")]
+    labels = pl.col("k", "p", "h").cast(pl.String).cast(dtype)
+    table = frame.head(rows).with_columns(gaps).with_columns(labels)
+    options = {"y_pred": ["p", "h"], "sample_weight": weight}
+    summary = pe.summarize(table, "k", by=["g", "y"], task="multiclass", **options)
+    by = pe.cube("g", "y")
+    assert_frame_equal(pe.class_report(table, "k", by=by, **options), pe.class_report(summary, by=by))
+
+
+def test_a_lazy_report_reads_its_rows_once(frame):
+    reads = []
+    lazy = pe.class_report(pl.defer(lambda: reads.append(1) or frame, schema=frame.schema), "k", "p", by="g")
+    assert not reads
+    assert_frame_equal(lazy.collect(), pe.class_report(frame, "k", "p", by="g"))
+    assert len(reads) == 1
+
+
+@pytest.mark.usefixtures("_either_way")
+def test_labels_of_different_dtypes_give_the_same_report(frame, weight):
+    as_floats = pe.class_report(frame, "k", pl.col("p").cast(pl.Float32), by="g", sample_weight=weight)
+    assert_frame_equal(as_floats, pe.class_report(frame, "k", "p", by="g", sample_weight=weight))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": [0.0, 0.5]}, "`y` holds fractional"),
+        ({"p": [0.0, 0.5]}, "`p` holds fractional"),
+        ({"p": [0.0, np.nan]}, "`p` holds NaN"),
+        ({"y": [0.0, 2.0]}, "`y` holds a label that is not among"),
+        ({"p": [0.0, 2.0]}, "`p` holds a label that is not among"),
+        ({"w": [1.0, -1.0]}, "`w` holds a negative weight"),
+    ],
+)
+@pytest.mark.usefixtures("_either_way")
+def test_the_report_names_the_column_with_a_bad_value(change, message):
+    rows = {"y": [0.0, 1.0], "p": [0.0, 1.0], "w": [1.0, 1.0]} | change
+    with pytest.raises(pe.DataError, match=message):
+        pe.class_report(rows, "y", "p", labels=[0, 1], sample_weight="w")
+
+
 def test_textbook_counts():
     rows = {"y": [0, 0, 0, 1, 1, 1, 1, 1, 1, 1], "p": [0, 1, 1, 0, 1, 1, 1, 1, 1, 1]}
     assert pe.confusion_matrix(rows, "y", "p").rows() == [(0, 0, 1), (0, 1, 2), (1, 0, 1), (1, 1, 6)]
     assert pe.class_report(rows, "y", "p").row(1) == (1, 7, 6, 2, 1, 1, 0.75, 6 / 7, 0.8)
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_a_listed_class_that_never_occurs_has_null_metrics():
     report = pe.class_report({"y": [0, 0, 1, 1], "p": [0, 1, 1, 1]}, "y", "p", labels=[2, 0, 1])
     assert report.row(0) == (2, 0, 0, 0, 0, 4, None, None, None)
@@ -73,6 +126,7 @@ def test_float32_weights_add_in_float64():
         (pl.String(), ["high", "low"]),
     ],
 )
+@pytest.mark.usefixtures("_either_way")
 def test_classes_keep_their_dtype_and_an_enum_its_order(function, dtype, order):
     rows = pl.DataFrame({"y": ["low", "high"], "p": ["high", "high"]}).cast(dtype)
     classes = function(rows, "y", "p").to_series(0)
@@ -114,11 +168,15 @@ def test_ids_as_labels_are_refused_unless_sparse():
     assert pe.confusion_matrix(rows, "y", "p", sparse=True).height == 4000
 
 
+@pytest.mark.usefixtures("_either_way")
 def test_the_limit_on_cells_is_set_by_the_variable_it_names(frame, monkeypatch):
     monkeypatch.setenv("POLARS_EVAL_MAX_CELLS", "64")
     assert pe.confusion_matrix(frame, "k", "p", by="g").height == 64
     with pytest.raises(ValueError, match="128 cells, past the limit of 64"):
         pe.confusion_matrix(frame, "k", "p", by=["g", "h"])
+    assert pe.class_report(frame, "k", "p", by=["g", "repeats"]).height == 64
+    with pytest.raises(ValueError, match=r"4 classes of column `k` in 32 slices has 128 cells"):
+        pe.class_report(frame, "k", "p", by=["g", "repeats", "h"])
 
 
 def test_propublica_counts(shared_data, published):
