@@ -21,7 +21,7 @@ Every public name, after `import polars_eval as pe`. `help()` on one gives its a
 A metric is a Polars expression, and its name goes in `metrics=`. Options are shown with their defaults; in
 `metrics=` set them with `pe.metric("fbeta", beta=2)`. "Interval" is what `evaluate` uses by default; its
 column `interval_method` names the method of each row. Other names are for finding a metric, and are not
-accepted in its place."""
+accepted in its place. [Methods](methods.md) explains the intervals."""
 
 # A metric goes under the first heading whose kind it is of.
 FAMILIES = [
