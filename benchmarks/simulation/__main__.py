@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.simulation import findings
-from benchmarks.simulation.coverage import clustered, coverage, downsampled, independent
+from benchmarks.simulation.coverage import clustered, coverage, downsampled, independent, unevenly_weighted
 from benchmarks.simulation.populations import POPULATIONS, RARE
 
 RUNS = 2000
@@ -15,7 +15,8 @@ COLUMNS = {
     "500 rows": (POPULATIONS, independent, 500, (0.925, 0.975)),
     "40 rows": (POPULATIONS, independent, 40, (0.9, 1.0)),
     "Downsampled": ([RARE], downsampled, 1500, (0.92, 0.98)),
-    "Clustered": (POPULATIONS[::2], clustered, 1000, (0.92, 0.98)),
+    "Clustered": (POPULATIONS[:6:2], clustered, 1000, (0.92, 0.98)),
+    "Uneven weights": (POPULATIONS[:6:2], unevenly_weighted, 200, (0.9, 1.0)),
 }
 
 
@@ -56,11 +57,12 @@ def print_findings() -> None:
     def row(what: str, runs: int, share: float, target: str) -> None:
         print(f"| {what} | {runs:,} | {share:.1%} | {target} |", flush=True)
 
-    for drop, what, target in (
-        (0.0, "A fair model is flagged", "at most 7%"),
-        (0.3, "TPR 0.3 lower is caught", "at least 90%"),
+    for drop, weighted, what, target in (
+        (0.0, False, "A fair model is flagged", "at most 7%"),
+        (0.0, True, "The same with uneven weights", "at most 7%"),
+        (0.3, False, "TPR 0.3 lower is caught", "at least 90%"),
     ):
-        for how, share in findings.audit_rates(np.random.default_rng(2), RUNS, drop).items():
+        for how, share in findings.audit_rates(np.random.default_rng(2), RUNS, drop, weighted).items():
             row(f"{what}, {how}", RUNS, share, target)
     row(
         "`compare` on equal models reports a finding",

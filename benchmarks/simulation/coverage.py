@@ -32,6 +32,11 @@ def clustered(population: Population, rng: Rng, runs: int, rows: int) -> tuple[p
     return frame.with_columns(run=row // rows, customer=row // CLUSTER_SIZE), {"cluster": "customer"}
 
 
+def unevenly_weighted(population: Population, rng: Rng, runs: int, rows: int) -> tuple[pl.DataFrame, dict]:
+    frame, _ = independent(population, rng, runs, rows)
+    return frame.with_columns(weight=rng.lognormal(size=frame.height)), {"sample_weight": "weight"}
+
+
 def downsampled(population: Population, rng: Rng, runs: int, rows: int) -> tuple[pl.DataFrame, dict]:
     """About `rows` rows a run, from which most negatives were dropped."""
     drawn = round(rows / (0.01 + 0.99 / DOWNSAMPLING))

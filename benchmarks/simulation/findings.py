@@ -11,7 +11,7 @@ SLICE_SIZES = [30, 40, 60, 90, 130, 200, 300, 450, 650, 900]
 FEATURES = ["a", "b", "c", "d", "x"]
 
 
-def audit_rates(rng: Rng, runs: int, drop: float) -> dict[str, float]:
+def audit_rates(rng: Rng, runs: int, drop: float, weighted: bool = False) -> dict[str, float]:
     """The share of audits that find a gap in TPR, when it is `drop` lower in the slice of 300 rows."""
     group = np.tile(np.repeat(SLICE_SIZES, SLICE_SIZES), runs)
     y = rng.random(len(group)) < 0.4
@@ -20,6 +20,8 @@ def audit_rates(rng: Rng, runs: int, drop: float) -> dict[str, float]:
         {"run": np.arange(runs).repeat(sum(SLICE_SIZES)), "group": group, "y": y, "p": selected}
     )
     call = {"y_pred": "p", "by": ["run", "group"]}
+    if weighted:
+        frame, call = frame.with_columns(w=rng.lognormal(size=len(y))), call | {"sample_weight": "w"}
     widest = pe.fairness(frame, "y", **call, within="run").filter(metric="equal_opportunity_difference")
     gaps = pe.evaluate(frame, "y", **call, metrics="tpr").pipe(
         pe.disparities, reference="highest", within="run"

@@ -51,6 +51,16 @@ def many_classes(shares: list[float], separation: float):
     return draw
 
 
+def many_labels(classes: int, accuracy: float):
+    def draw(rng: Rng, rows: int) -> pl.DataFrame:
+        y, luck, wrong = rng.integers(0, classes, rows), rng.random(rows), rng.integers(1, classes, rows)
+        other = np.where(rng.random(rows) < 0.5, luck, rng.random(rows))
+        old, new = (np.where(x < accuracy, y, (y + wrong) % classes) for x in (luck, other - 0.03))
+        return pl.DataFrame({"y": y, "old": old, "new": new})
+
+    return draw
+
+
 def amounts(error: float):
     def draw(rng: Rng, rows: int, cluster_size: int = 1) -> pl.DataFrame:
         signal, noise = 20 + 2 * rng.normal(size=rows), shared_noise(rng, (rows,), cluster_size)
@@ -118,5 +128,6 @@ POPULATIONS = [
     ),
     Population("regression, R² 0.75", amounts(1.0), "y_pred", {"metrics": REGRESSION}),
     Population("regression, R² 0.1", amounts(3.0), "y_pred", {"metrics": REGRESSION}),
+    Population("twenty classes", many_labels(20, 0.7), "y_pred", {"metrics": MANY[:4]}),
 ]
 RARE = Population("1% positives", two_classes(0.01, 2.0), "y_score", {"threshold": 0.02, "metrics": BINARY})

@@ -42,7 +42,8 @@ def check(
 
     It is "pass" if the whole interval meets the limits, "fail" if none of it does, and "inconclusive" if it
     spans a limit or is null. `use="value"` judges the value alone. Either is widened by any `error_bound`.
-    A row with less `support` than `min_support` is "skipped", and one with no limit gets null.
+    A row with less `support` than `min_support` is "skipped", and one with no limit gets null,
+    or keeps the verdict of an earlier check.
 
     >>> estimates = pe.evaluate({"y": [1] * 20, "p": [1] * 19 + [0]}, "y", y_pred="p", metrics="recall")
     >>> [pe.check(estimates, at_least={"recall": x})["verdict"].item() for x in (0.7, 0.9, 1.0)]
@@ -69,7 +70,7 @@ def check(
     floor, ceiling = _limit_of_row(floors, float("-inf")), _limit_of_row(ceilings, float("inf"))
     verdict = (
         pl.when(~pl.col("metric").is_in([*floors, *ceilings]))
-        .then(pl.lit(None, pl.String))
+        .then(pl.col("verdict").cast(pl.String) if "verdict" in schema else pl.lit(None, pl.String))
         .when(pl.col(sizes[0]) < min_support if sizes else pl.lit(False))
         .then(pl.lit("skipped"))
         .when((high < floor) | (low > ceiling))
@@ -82,8 +83,10 @@ def check(
     def compute() -> pl.DataFrame:
         table = lazy.collect()
         present = table["metric"].unique(maintain_order=True).to_list()
+        # No rows from `find_slices` is its good outcome. From anything else it must not open a gate.
+        found_nothing = table.is_empty() and {"slice", "rest"} <= set(schema)
         for argument, limits in (("at_least", floors), ("at_most", ceilings)):
-            if absent := [name for name in limits if name not in present]:
+            if not found_nothing and (absent := [name for name in limits if name not in present]):
                 raise DataError(
                     f"`{argument}` has a limit on {listed(absent)}, which is not in the table; "
                     f"its metrics are {listed(present, most=40)}, so limit one of those"

@@ -73,10 +73,11 @@ def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts
     variance = spread.variance + sum(
         (f.unseen_loss / 2) ** 2 for f in (old, new) if f.unseen_loss is not None
     )
-    if counts:
-        # If few rows change class, their variance is too low. Add two that do, as Bonett and Price do.
-        sway = np.fmax(*map(np.abs, influences)) * sample.row_column("spread") / sample.row_column("weight")
-        variance = variance + 2 * extreme_by(sample.row_slices, sway, sample.size, np.maximum) ** 2
+    # If few rows differ, their variance is too low. Add two that do, as Bonett and Price do for counts.
+    sway = np.fmax(*map(np.abs, influences)) * sample.row_column("spread") / sample.row_column("weight")
+    sway = extreme_by(sample.row_slices, sway, sample.size, np.maximum)
+    only_rounding = variance < 1e-18 * sway**2
+    variance = variance + np.where(counts | only_rounding, 2 * sway**2, 0.0)
     # The variance of a class with one row is not known.
     difference, std_error = new.value - old.value, np.sqrt(variance) + 0 * (old.variance + new.variance)
     low, high = intervals.symmetric(difference, std_error, critical_value(confidence, spread.dof))
@@ -105,7 +106,7 @@ def _tested(
     else:
         found = _linearised(old, new, design, confidence, counts=isinstance(request.record, ConfusionMetric))
         name = "paired-delong" if new.method == "delong-logit" else "paired-linearised"
-        no_spread = ~(found["std_error"] > 1e-12 * np.abs(difference)) & ~np.isnan(difference)
+        no_spread = ~(found["std_error"] > 1e-13 * np.abs(new.value)) & ~np.isnan(difference)
         if no_spread.any():
             apart = _unpaired(old, new, design, confidence, seed)
             found |= {column: np.where(no_spread, apart[column], found[column]) for column in apart}

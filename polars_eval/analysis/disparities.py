@@ -12,7 +12,7 @@ from polars_eval.analysis.estimates import ERROR_BOUND, LEADING
 from polars_eval.core.errors import DataError, listed, require_choice
 from polars_eval.core.frames import Frame, as_lazy, frame_function, result_like
 from polars_eval.core.labels import is_text
-from polars_eval.core.slices import SLICING, refuse_reserved
+from polars_eval.core.slices import OVERALL, SLICING, refuse_reserved
 from polars_eval.stats.gaps import Estimates, Indices, Kind, gap, gap_interval, gap_p_value, pair_count
 from polars_eval.stats.groups import extreme_by, sum_by
 from polars_eval.stats.intervals import Floats, critical_value
@@ -21,29 +21,50 @@ from polars_eval.summary.thresholds import MODEL
 
 _ADDED = {"reference": pl.String(), "p_value": pl.Float64(), "p_adjusted": pl.Float64()}
 _CARRIED = ("n", "support", "confidence", "note", ERROR_BOUND)
+_WORDS = ("interval_method", "note")
 _PICKED = ("largest", "highest")
 
 
-def _compared_keys(keys: list[str], within: list[str], reference: object) -> list[str]:
-    """The keys whose values are set against each other.
+def _labels(table: pl.DataFrame) -> list[str]:
+    return table[SLICING].unique(maintain_order=True).to_list() if SLICING in table.columns else []
 
-    Our `model` stands first and our `class` last. Elsewhere, alone, or named in `reference`, they are
-    the user's own.
-    """
-    free = [key for key in keys if key != SLICING]
-    ours = {MODEL} & set(free[:1]) | {"class"} & set(free[-1:])
-    free = [key for key in free if key not in within]
-    named = set(reference) if isinstance(reference, Mapping) else set()
-    if unknown := named - set(free):
+
+def _candidate_keys(keys: list[str], within: list[str], reference: object) -> list[str]:
+    """The keys whose values could be set against each other."""
+    free = [key for key in keys if key != SLICING and key not in within]
+    if isinstance(reference, list | tuple | set):
+        raise TypeError(
+            f"`reference` is {reference!r}; pass one value, or a mapping of each key to its value"
+        )
+    if isinstance(reference, Mapping) and (unknown := set(reference) - set(free)):
         raise ValueError(
             f"`reference` names {listed(sorted(unknown))}, which is not a key; name some of {listed(free)}"
         )
-    compared = [key for key in free if key not in ours - named] or free[-1:]
-    if not compared:
+    if not free:
         raise ValueError(
             "the table has no slices to compare; pass `by=` to `evaluate`, with a key that is not in `within`"
         )
-    return compared
+    return free
+
+
+def _compared_keys(table: pl.DataFrame, free: list[str], reference: object) -> list[str]:
+    """`model` and `class` stay fixed, unless a slicing or `reference` names them or they stand alone."""
+    named = {key for label in _labels(table) for key in reading.keys_in_use(label, free)}
+    named |= set(reference) if isinstance(reference, Mapping) else set()
+    return [key for key in free if key in named or key not in (MODEL, "class")] or free[-1:]
+
+
+def _require_comparable(table: pl.DataFrame, keys: list[str]) -> None:
+    if table.select(*keys, "metric").is_duplicated().any():
+        raise DataError(
+            "`estimates` has two rows for one slice and metric; "
+            "put the column that tells them apart left of `metric`, and name it in `within`"
+        )
+    for label in _labels(table):
+        if label != OVERALL and len(", ".join(reading.keys_in_use(label, keys))) < len(label):
+            raise DataError(f"the slicing {label!r} names a key that `estimates` lacks; keep the keys' names")
+    if table["low"].count() and "confidence" not in table.columns:
+        raise DataError("`estimates` has no column `confidence`, so its intervals cannot be read; keep it")
 
 
 def _equals(key: str, dtype: pl.DataType, value: object) -> pl.Expr:
@@ -56,13 +77,13 @@ def _equals(key: str, dtype: pl.DataType, value: object) -> pl.Expr:
 
 def _is_named_reference(table: pl.DataFrame, compared: list[str], reference: object) -> pl.Expr:
     found = pl.lit(False)
-    for label in table[SLICING].unique(maintain_order=True) if SLICING in table.columns else [None]:
+    for label in [*_labels(table)] or [None]:
         used = reading.keys_in_use(label, compared)
         wanted = reference if isinstance(reference, Mapping) else {used[0]: reference}
         if not set(used) <= set(wanted):
             raise DataError(
                 f"`reference` is {reference!r}, but the slices have the keys {listed(used)}; "
-                "pass a mapping with a value for each, or name the others in `within`"
+                "pass a mapping with a value for each"
             )
         in_slicing = pl.lit(True) if label is None else pl.col(SLICING) == label
         matches = pl.all_horizontal(
@@ -106,9 +127,8 @@ def _against_highest(
     comparisons = pair_count(sum_by(group, ~np.isnan(estimates.value)))[group]
     z = critical_value(1 - (1 - confidence) / comparisons)
     everyone = pl.DataFrame({"group": group}).with_row_index("row").select("group", "row")
-    rivals = pl.concat(
-        reading.contenders(group, estimates.value, limit) for limit in estimates.at(z)
-    ).unique()
+    judged = np.where(np.isnan(estimates.low), np.nan, estimates.value)
+    rivals = pl.concat(reading.contenders(group, judged, limit) for limit in estimates.at(z)).unique()
     own, rival = reading.pairs(everyone, rivals)
     low, high = gap_interval(estimates[own], estimates[rival], z[own], kind)
     p_values = np.minimum(gap_p_value(estimates[own], estimates[rival]) * comparisons[own], 1.0)
@@ -148,8 +168,6 @@ def _gaps(table: pl.DataFrame, reference_rows: pl.Series, kind: Kind, *, highest
         metric=pl.col("metric") + f"_{kind}",
         reference=theirs[" slice"],
     )
-    if "support" in table.columns:
-        result = result.with_columns(support=pl.min_horizontal("support", pl.lit(theirs["support"])))
     their_note = pl.lit(theirs["note"])
     cause = pl.coalesce(
         pl.when(pl.col("reference").is_null()).then(pl.lit("undefined: the reference slice is absent")),
@@ -182,7 +200,7 @@ def disparities(
     Returns:
         The keys, then `metric value low high reference p_value p_adjusted n support confidence note`. The
         interval excludes no difference exactly when `p_value` is below 1 - `confidence`. `p_adjusted` is
-        Holm's over the table, and `support` the smaller of the two slices'.
+        Holm's over the table, and `n` and `support` are the slice's own.
 
     >>> frame = pl.DataFrame({"g": ["a"] * 4 + ["b"] * 2, "y": [1] * 6, "p": [1, 1, 1, 1, 1, 0]})
     >>> gaps = pe.evaluate(frame, "y", y_pred="p", metrics="recall", by="g").pipe(pe.disparities)
@@ -191,15 +209,19 @@ def disparities(
     """
     require_choice("kind", kind, get_args(Kind))
     lazy = as_lazy(estimates, "estimates")
-    if "note" not in lazy.collect_schema():
-        lazy = lazy.with_columns(note=pl.lit(None, pl.String))
+    # Read back from a file, a column of nulls can have any type.
+    words = {name: pl.col(name) if name in lazy.collect_schema() else pl.lit(None) for name in _WORDS}
+    lazy = lazy.with_columns(column.cast(pl.String).alias(name) for name, column in words.items())
     schema = lazy.collect_schema()
     keys = reading.estimate_keys(schema.names())
     refuse_reserved(keys, _ADDED)
-    compared = _compared_keys(keys, reading.within_keys(within, keys), reference)
+    free = _candidate_keys(keys, reading.within_keys(within, keys), reference)
 
     def compute() -> pl.DataFrame:
-        table = reading.sliced_rows(lazy.collect(), compared)
+        table = lazy.collect()
+        _require_comparable(table, keys)
+        compared = _compared_keys(table, free, reference)
+        table = reading.sliced_rows(table, compared)
         table = reading.with_groups(table, [*(key for key in keys if key not in compared), "metric"])
         rows = _reference_rows(table, compared, reference)
         gaps = _gaps(table, rows, kind, highest=isinstance(reference, str) and reference == "highest")

@@ -43,9 +43,7 @@ def numbers(table: pl.DataFrame, column: str) -> Floats:
 
 
 def read_estimates(table: pl.DataFrame) -> Estimates:
-    method = table.get_column(
-        "interval_method", default=pl.repeat(None, table.height, dtype=pl.String, eager=True)
-    )
+    method = table["interval_method"]
     low, high = numbers(table, "low"), numbers(table, "high")
     ranges = {name: lookup(name).range for name in table["metric"].unique() if name in metric_names()}
     floor, ceiling = (
@@ -91,6 +89,8 @@ def sliced_rows(table: pl.DataFrame, compared: Sequence[str]) -> pl.DataFrame:
 
 
 def as_words(key: str, dtype: pl.DataType) -> pl.Expr:
+    if dtype.is_nested():
+        return pl.struct(key).struct.json_encode()
     values = pl.col(key).dt.to_string() if dtype == pl.Duration else pl.col(key).cast(pl.String)
     return values.fill_null("null")
 

@@ -73,7 +73,7 @@ def stack_metrics(size: int, metrics: Mapping[str, Columns]) -> pl.DataFrame:
 
 
 def note_undefined(note: Words, request: MetricRequest, value: Floats, sample: Sample) -> None:
-    note.say("undefined: there are no rows", np.isnan(value) & (sample.total("weight") == 0))
+    note.say("undefined: no row counts", np.isnan(value) & (sample.total("weight") == 0))
     note.say(f"undefined: {request.record.undefined}", np.isnan(value))
 
 
@@ -113,6 +113,8 @@ class Estimator:
     def of_expression(self, sample: Sample, value: Floats) -> Columns:
         note = Words(sample.size)
         note.say("undefined: your expression gave no number", np.isnan(value))
+        if sample.coded.inputs.weight is not None:
+            note.say("no interval: this is your own expression, to which `sample_weight` is not applied")
         if self.confidence is not None:
             note.say("no interval: this is your own expression")
         return self._blank(sample, value) | {"note": note}

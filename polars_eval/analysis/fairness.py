@@ -63,9 +63,11 @@ def _extremes(rate: str, rates: pl.DataFrame, groups: pl.DataFrame, min_size: in
         low_slice=pl.when(enough).then(by_value[" slice"].first()),
         high_slice=pl.when(enough).then(by_value[" slice"].last()),
         n=pl.col("n").filter(usable).sum(),
-        support=pl.col("support").filter(usable).min(),
+        # Two well-supported slices can establish a gap, however small a third is.
+        support=pl.col("support").filter(usable).top_k(2).min(),
         small=left_out(small, f"fewer than {min_size} rows"),
-        undefined=left_out(~small & ~usable, f"{rate} undefined"),
+        undefined=left_out(~small & value.is_null(), f"{rate} undefined"),
+        unjudged=left_out(~small & ~usable & value.is_not_null(), f"{rate} has no interval"),
         shared=pl.when((pl.col("note") == SHARED_CLUSTERS).any()).then(pl.lit(SHARED_CLUSTERS)),
     )
     return groups.select(GROUP).join(found, on=GROUP, how="left", maintain_order="left")
@@ -109,12 +111,16 @@ def _criterion(
         )
         low, high = worse(limits, axis=0) + value * 0.0
     named: pl.DataFrame = pl.concat(extremes)[worst(values, axis=0) * size + np.arange(size)]
-    notes = [extremes[0]["small"], extremes[0]["shared"], *(table["undefined"] for table in extremes)]
+    notes = [
+        extremes[0]["small"],
+        extremes[0]["shared"],
+        *(table[why] for table in extremes for why in ("undefined", "unjudged")),
+    ]
     cause = (
         pl.when(pl.col("low_slice").is_null())
         .then(pl.lit("undefined: fewer than two slices can be compared"))
         .when(pl.col("value").is_null())
-        .then(pl.lit("undefined: the rate is 0 in every slice"))
+        .then(pl.lit("undefined: one of its rates is 0 in every slice"))
     )
     floats = {"value": value, "low": low, "high": high}
     return named.with_columns(
@@ -191,7 +197,7 @@ def fairness(
             else pl.select(pl.lit(0, pl.UInt32).alias(GROUP))
         )
         table = table.with_columns(
-            ((pl.col("n") >= min_size) & pl.col("value").is_not_null()).alias(" usable")
+            ((pl.col("n") >= min_size) & pl.col("low" if level else "value").is_not_null()).alias(" usable")
         )
         rates = {name: table.filter(metric=name) for name in names}
         extremes = {name: _extremes(name, rates[name], groups, min_size) for name in names}

@@ -1,7 +1,7 @@
 """A column as a few levels to slice by, each with the SQL predicate that selects it."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +36,8 @@ def require_searchable(column: Column) -> None:
 def _literal(value: object) -> str:
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, datetime):
+        return f"TIMESTAMP '{value.isoformat(sep=' ')}'"
     if isinstance(value, date):
         return f"DATE '{value.isoformat()}'"
     if isinstance(value, str):
@@ -47,23 +49,24 @@ def _comparable(values: pl.Series) -> tuple[str, pl.Series]:
     """The column in SQL, in a type whose literals are exact, and its values in that type."""
     name = '"{}"'.format(values.name.replace('"', '""'))
     if values.dtype == pl.Datetime:
-        return f"CAST({name} AS DATE)", values.cast(pl.Date)
+        return f"CAST({name} AS TIMESTAMP)", values.cast(pl.Datetime("us"))
     if values.dtype.is_decimal() or values.dtype in (pl.Float32, pl.Float16):
         return f"CAST({name} AS DOUBLE)", values.cast(pl.Float64)
     return name, values
 
 
-def _short(cut: float, spread: float) -> float:
-    """A cut rounded to a thousandth of the column's spread, which is easier to read."""
-    return float(round(cut, 3 - int(np.ceil(np.log10(spread))))) if spread > 0 else cut
+def _short(cut: float, nearby: list[float]) -> float:
+    """A cut with no more digits than it takes to stay close to it, among its neighbours."""
+    room = min(abs(value - cut) for value in nearby)
+    return float(round(cut, 1 - int(np.floor(np.log10(room))))) if room > 0 else cut
 
 
 def _by_quantile(name: str, values: pl.Series, bins: int) -> list[str]:
     known = values.drop_nulls().sort()
-    cuts = known.gather([(len(known) - 1) * step // bins for step in range(1, bins)]).to_list()
+    places, reach = [(len(known) - 1) * step // bins for step in range(1, bins)], len(known) // (20 * bins)
+    cuts = known.gather(places).to_list()
     if values.dtype.is_float():
-        spread = known[len(known) * 9 // 10] - known[len(known) // 10]
-        cuts = [_short(cut, spread) for cut in cuts]
+        cuts = [_short(known[place], [known[place - reach], known[place + reach]]) for place in places]
     # A top value that fills the last quantile stands apart from the rest.
     cuts = [cut if cut < known[-1] else known.filter(known < known[-1])[-1] for cut in cuts]
     edges = [_literal(cut) for cut in sorted(set(cuts))]
@@ -78,7 +81,7 @@ def feature_of(values: pl.Series, bins: int, min_rows: int) -> Feature:
             raise DataError(check.message)
     name, comparable = _comparable(values)
     nulls = [f"{name} IS NULL"] if values.has_nulls() else []
-    is_ordered = comparable.dtype.is_numeric() or comparable.dtype == pl.Date
+    is_ordered = comparable.dtype.is_numeric() or comparable.dtype.is_temporal()
     many = is_ordered and any(
         part.drop_nulls().n_unique() > _FEW_VALUES for part in (comparable.head(1000), comparable)
     )

@@ -30,6 +30,8 @@ _COLUMNS = (
     | LEADING
     | {"rest": pl.Float64(), "n": pl.Int64(), "p_adjusted": pl.Float64(), "support": pl.Int64()}
 )
+# Slices turn up clearest first, not worst first, so a short list is cut from a longer one.
+_SEARCHED_FOR = 10
 _SIGN_OF_WORSE = {"higher": -1, "lower": 1, "zero": 0}
 
 
@@ -152,15 +154,14 @@ def find_slices(
         (coded,) = by_levels.read(plan.needs, "never" if plan.hold == "never" else "always")
         sign = _SIGN_OF_WORSE[request.record.direction]
         search = Search(coded, request, [len(each.predicates) for each in found], smallest, sign)
-        winners, looked_at = search.run(depth, 1 - level, most)
+        winners, looked_at = search.run(depth, 1 - level, max(most, _SEARCHED_FOR))
         rows = [
             {"slice": " AND ".join(found[feature].predicates[place] for feature, place in candidate)}
             | _row(search, candidate, looked_at, level, seed)
             for candidate in winners
         ]
         table = pl.DataFrame(rows, schema=_COLUMNS).fill_nan(None)
-        return table.sort(
-            sign * pl.col("value") if sign else pl.col("value").abs(), descending=True, maintain_order=True
-        )
+        badness = sign * pl.col("value") if sign else pl.col("value").abs()
+        return table.sort(badness, descending=True, maintain_order=True).head(most)
 
     return result_like(frame, compute, _COLUMNS)

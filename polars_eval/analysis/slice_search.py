@@ -15,7 +15,7 @@ from polars_eval.analysis.level_samples import LevelSamples
 from polars_eval.analysis.uncertainty import Design
 from polars_eval.metrics.confusion import ConfusionMetric
 from polars_eval.metrics.requests import MetricRequest
-from polars_eval.stats.intervals import Floats, implied_size, upper_tail
+from polars_eval.stats.intervals import Floats, upper_tail, weighted_trials
 from polars_eval.stats.tests import fisher_upper
 from polars_eval.summary.narrowing import key_column
 from polars_eval.summary.sample import Coded, Sample
@@ -79,7 +79,7 @@ class Search:
     def fit(self, sample: Sample) -> tuple[Fit, Side]:
         fit = Fitter(sample).fit(self.request)
         spread = Design(sample).spread(fit)
-        size = implied_size(fit.value, spread.variance, spread.size) if self._is_share else spread.size
+        size = weighted_trials(fit.value, spread.variance, spread.size) if self._is_share else spread.size
         mass = sample.total("weight") * fit.support / sample.counted
         return fit, Side(fit.value, spread.variance, size, spread.dof, mass)
 

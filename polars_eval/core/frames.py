@@ -84,9 +84,9 @@ class FrameFunction(Protocol[Options]):
     """To a type checker: a function that gives a LazyFrame for a LazyFrame, and a DataFrame otherwise."""
 
     @overload
-    def __call__(
+    def __call__(  # type: ignore[overload-overlap]
         self, frame: pl.LazyFrame, /, *args: Options.args, **kwargs: Options.kwargs
-    ) -> pl.LazyFrame: ...  # type: ignore[overload-overlap]
+    ) -> pl.LazyFrame: ...
     @overload
     def __call__(self, frame: object, /, *args: Options.args, **kwargs: Options.kwargs) -> pl.DataFrame: ...
 

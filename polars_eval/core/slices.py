@@ -116,11 +116,16 @@ def resolve_by(by: By, schema: Mapping[str, pl.DataType], reserved: Collection[s
             keys[column.name] = column
         names = tuple(dict.fromkeys(column.name for column in columns))
         sets.setdefault(frozenset(names), names)
+    if len(set(map(slicing_label, sets.values()))) < len(sets) and OVERALL not in keys:
+        odd = next(name for name in keys if ", " in name or not name)
+        raise _rename_error(odd, "reads like another slicing")
     refuse_reserved(keys, [*reserved, SLICING, *[OVERALL] * labelled])
     return Slicings(keys, tuple(sets.values()), labelled)
 
 
 def _expand(entry: IntoColumn, schema: Mapping[str, pl.DataType]) -> list[Column]:
+    if isinstance(entry, list | tuple):
+        raise TypeError(f"`by` holds the list {entry!r}; for several slicings use `pe.grouping_sets(...)`")
     if isinstance(entry, pl.Expr) and entry.meta.is_column_selection():
         names = pl.LazyFrame(schema=schema).select(entry).collect_schema()
         return [resolve_column(name, "by", schema) for name in names]

@@ -1,7 +1,7 @@
 """Agreement of truth and prediction over any number of classes."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -221,7 +221,7 @@ def _cohen_kappa(weights: str | None = None) -> ClassMetric | OrdinalMetric:
         )
         return share((1 - formula(c)) * on_chance - distance(c), by_chance(c) * c.weight.sum())
 
-    shared = _KAPPA.shared_fields() | {"options": {"weights": weights}}
+    shared: dict[str, Any] = _KAPPA.shared_fields() | {"options": {"weights": weights}}
     return OrdinalMetric(**shared, formula=formula, influence=influence, unordered=_KAPPA)
 
 

@@ -43,18 +43,23 @@ class Estimates:
         return Estimates(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @np.errstate(all="ignore")
+    def limit(self, side: int, z: Numbers) -> Floats:
+        """The lower (0) or upper (1) limit at another critical value."""
+        value, stretch, limit = self.value, z / self.z, (self.low, self.high)[side]
+        arm = limit - value
+        size = self.z**2 * limit * (1 - limit) / arm**2
+        moved = np.where(self.is_share & (size > 0), wilson(value, size, z)[side], value + arm * stretch)
+        if self.is_scale.any():
+            by_factor = value * (limit / value) ** stretch
+            moved = np.where(self.is_scale & (limit > 0) & (value > 0), by_factor, moved)
+        return np.clip(np.where(stretch == 1, limit, moved), self.floor, self.ceiling)
+
     def at(self, z: Numbers) -> Bounds:
-        """The interval at another critical value."""
-        value, stretch, limits = self.value, z / self.z, []
-        for side, limit in enumerate((self.low, self.high)):
-            arm = limit - value
-            size = self.z**2 * limit * (1 - limit) / arm**2
-            moved = np.where(self.is_share & (size > 0), wilson(value, size, z)[side], value + arm * stretch)
-            moved = np.where(
-                self.is_scale & (limit > 0) & (value > 0), value * (limit / value) ** stretch, moved
-            )
-            limits.append(np.clip(np.where(stretch == 1, limit, moved), self.floor, self.ceiling))
-        return limits[0], limits[1]
+        return self.limit(0, z), self.limit(1, z)
+
+    def where(self, keep: NDArray[np.bool_], other: "Estimates") -> "Estimates":
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return Estimates(*(np.where(keep, own, others) for own, others in pairs))
 
 
 def gap(first: Floats, second: Floats, kind: Kind) -> Floats:
@@ -97,13 +102,16 @@ def _inner_ratio(a: Floats, a_arm: Floats, b: Floats, b_arm: Floats) -> Floats:
 
 def gap_p_value(first: Estimates, second: Estimates) -> Floats:
     """The two-sided level at which the interval of the difference touches 0, and that of the ratio 1."""
-    inside, outside = np.zeros(len(first.value)), np.full(len(first.value), 38.0)
-    for _ in range(48):
+    is_higher = first.value >= second.value
+    higher, lower = first.where(is_higher, second), second.where(is_higher, first)
+    distance = higher.value - lower.value
+    inside, outside = np.zeros(len(distance)), np.full(len(distance), 38.0)
+    for _ in range(44):
         z = (inside + outside) / 2
-        low, high = gap_interval(first, second, z, "difference")
-        excludes_zero = (low > 0) | (high < 0)
+        arms = (higher.value - higher.limit(0, z)) ** 2 + (lower.limit(1, z) - lower.value) ** 2
+        excludes_zero = arms < distance**2
         inside, outside = np.where(excludes_zero, z, inside), np.where(excludes_zero, outside, z)
-    return np.where(np.isnan(first.low + second.low) & np.isnan(low), np.nan, 2 * upper_tail(inside))
+    return np.where(np.isnan(arms), np.nan, 2 * upper_tail(inside))
 
 
 def pair_count(size: Floats) -> Floats:

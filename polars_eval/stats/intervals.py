@@ -10,6 +10,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Numbers: TypeAlias = Floats | float
 Bounds: TypeAlias = tuple[Floats, Floats]
 
+# How many rows of the usual weight stand in for heavy ones that a sample lacks.
+UNSEEN_ROWS = 3.0
+
 
 def critical_value(confidence: Numbers, dof: Numbers = np.inf) -> Floats:
     """The two-sided quantile of Student's t, which is the normal one for infinite `dof`."""
@@ -38,6 +41,17 @@ def implied_size(share: Floats, variance: Floats, fallback: Floats) -> Floats:
     """The number of trials at which a share has this variance, or `fallback` where it has none."""
     informative = (variance > 0) & (share > 0) & (share < 1)
     return np.where(informative, share * (1 - share) / np.where(informative, variance, 1.0), fallback)
+
+
+def weighted_trials(share: Floats, variance: Floats, usual: Floats) -> Floats:
+    """The trials that a weighted share is worth, given how many rows of the `usual` weight it would hold.
+
+    The variance rests on the weights of the few rows on the rarer side, and a sample seldom has the heavy
+    ones among them. So a few rows of the usual weight join that side. Equal weights change nothing.
+    """
+    implied, rarer = implied_size(share, variance, usual), np.minimum(share, 1 - share) * usual
+    found: Floats = np.minimum(implied, (rarer + UNSEEN_ROWS) / (rarer / implied + UNSEEN_ROWS / usual))
+    return found
 
 
 def clopper_pearson_lower(hits: Floats, trials: Floats, confidence: Numbers) -> Floats:

@@ -16,7 +16,7 @@ from polars_eval.core.slices import By
 from polars_eval.metrics.calibration import CalibrationMetric
 from polars_eval.metrics.records import lookup
 from polars_eval.metrics.scored import OneScore
-from polars_eval.stats.intervals import critical_value, implied_size, wilson
+from polars_eval.stats.intervals import critical_value, weighted_trials, wilson
 from polars_eval.summary.classes import class_dtype
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
@@ -99,7 +99,7 @@ def _with_rates(bins: pl.DataFrame, confidence: float | None) -> pl.DataFrame:
     rate, size = table["positive_rate"].to_numpy(), table["n"].to_numpy()
     pos_spread, neg_spread = table["pos_spread"].to_numpy(), table["neg_spread"].to_numpy()
     variance = (pos_spread * (1 - rate) ** 2 + neg_spread * rate**2) / size**2
-    trials = implied_size(rate, variance, quotient(size**2, pos_spread + neg_spread))
+    trials = weighted_trials(rate, variance, quotient(size**2, pos_spread + neg_spread))
     low, high = wilson(rate, trials, critical_value(confidence))
     return table.with_columns(low=low, high=high)
 

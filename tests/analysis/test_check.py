@@ -65,3 +65,9 @@ def test_only_limited_metrics_get_a_verdict_on_any_result():
 def test_bad_limits_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pe.check(table(0.5, 0.4, 0.6), **options)
+
+
+def test_a_second_check_keeps_the_verdicts_that_it_has_no_limit_for():
+    both = pl.concat([table(0.5, 0.4, 0.6), table(0.5, 0.4, 0.6).with_columns(metric=pl.lit("k"))])
+    verdicts = both.pipe(pe.check, at_least={"m": 0.9}).pipe(pe.check, at_least={"k": 0.1})["verdict"]
+    assert verdicts.to_list() == ["fail", "pass"]

@@ -120,3 +120,12 @@ def test_two_perfect_models_are_not_certainly_equal():
 def test_bad_calls_say_what_would_work(options, message):
     with pytest.raises(ValueError, match=message):
         pe.compare(amounts().lazy(), "y", **options)
+
+
+def test_rounding_is_no_finding_and_an_unchanged_ranking_is_nearly_certain():
+    rng = np.random.default_rng(0)
+    old = rng.random(500)
+    frame = {"y": rng.random(500) < old, "old": old, "new": (old * 3 + 1 - 1) / 3}
+    table = pe.compare(frame, "y", y_score=MODELS, metrics=["log_loss", "brier", "roc_auc"])
+    assert table["p_value"].to_list() == pytest.approx([1, 1, 1])
+    assert 0 < table["high"][2] < 0.01

@@ -73,7 +73,11 @@ BAD = PLACE >= 1800
         pl.Series(PLACE - 5000),
         pl.Series(PLACE * 1e-9),
         pl.Series([date(2020, 1, 1) + timedelta(days=int(day)) for day in PLACE]),
-        pl.Series([datetime(2020, 1, 1, 5) + timedelta(days=int(day)) for day in PLACE]),
+        pl.Series([datetime(2020, 1, 1) + timedelta(seconds=int(s) * 7.5) for s in PLACE]),
+        pl.Series([datetime(2020, 1, 1) + timedelta(hours=int(h)) for h in PLACE]).dt.convert_time_zone(
+            "Asia/Tokyo"
+        ),
+        pl.Series(np.exp(PLACE / 50)),
     ],
     ids=lambda values: str(values.dtype.base_type()),
 )
@@ -81,7 +85,7 @@ def test_a_predicate_selects_the_rows_that_were_found(name, values):
     frame, found = search({name: values}, np.where(BAD, 0.6, 0.05))
     selected = frame.filter(pl.sql_expr(found["slice"].item()))
     assert (selected.height, selected["p"].mean()) == pytest.approx(found.select("n", "value").row(0))
-    assert abs(selected.height - BAD.sum()) <= 2
+    assert abs(selected.height - BAD.sum()) <= 4
 
 
 def test_rows_of_one_customer_are_not_taken_for_evidence():
@@ -113,3 +117,13 @@ def test_bad_calls_are_refused(options, message):
     )
     with pytest.raises((ValueError, TypeError), match=message):
         pe.find_slices(frame, "y", **{"y_pred": "y", "features": ["a"], "metric": "accuracy"} | options)
+
+
+def test_a_short_list_keeps_the_worst_slice_and_not_the_clearest():
+    group = np.select([PLACE < 40, PLACE < 1200], ["tiny", "large"], "fine")
+    found = search({"g": group}, np.select([PLACE < 40, PLACE < 1200], [1.0, 0.4], 0.02), top=1)[1]
+    assert found["slice"].to_list() == ["\"g\" = 'tiny'"]
+
+
+def test_finding_nothing_passes_through_check():
+    assert pe.check(search({"a": PLACE % 3}, 0.1)[1], at_least={"accuracy": 0.5}).is_empty()

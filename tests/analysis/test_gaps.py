@@ -5,6 +5,7 @@ from itertools import permutations
 
 import fairlearn.metrics as fl
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -237,3 +238,45 @@ def test_gaps_within_a_month_equal_that_month_alone():
         gaps.filter(model="q", month=1).drop("model", "month"),
         pe.fairness(people().filter(month=1), "y", y_pred="q", by="race"),
     )
+
+
+def test_a_tiny_slice_does_not_make_a_gate_skip_a_gap_between_large_ones():
+    shares = [(400, 500), (50, 500), (3, 3)]
+    widest = pe.fairness(positives(shares), "y", **COUNTED, min_size=1)
+    widest = pe.check(widest, at_most={"equal_opportunity_difference": 0.2}, min_support=30)
+    ratios = pe.disparities(recalls(shares), reference="highest", kind="ratio")
+    ratios = pe.check(ratios, at_least={"recall_ratio": 0.8}, min_support=30)
+    assert (widest["verdict"].drop_nulls().item(), ratios.filter(g=1)["verdict"].item()) == ("fail", "fail")
+
+
+def test_a_slice_without_an_interval_does_not_cost_the_others_theirs():
+    frame = people().with_columns(customer=pl.when(race=2).then(-1).otherwise(pl.int_range(pl.len())))
+    row = pe.fairness(frame, y_pred="p", by="race", cluster="customer").row(0, named=True)
+    assert row["high"] is not None
+    assert "has no interval: 2" in row["note"]
+
+
+def test_a_users_class_column_that_a_slicing_names_is_compared():
+    estimates = pe.evaluate(
+        people().rename({"race": "class"}), y_pred="p", by=pe.grouping_sets("sex", "class")
+    )
+    assert pe.disparities(estimates)["slicing"].to_list() == ["sex", "class", "class"]
+
+
+def test_estimates_read_back_by_pandas_give_the_same_gaps(tmp_path):
+    estimates = recalls([(80, 100), (30, 50)])
+    estimates.write_csv(tmp_path / "estimates.csv")
+    assert_frame_equal(pe.disparities(pd.read_csv(tmp_path / "estimates.csv")), pe.disparities(estimates))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.drop("confidence"), "no column `confidence`"),
+        (lambda table: pl.concat([table, table]), "two rows for one slice"),
+        (lambda table: table.rename({"race": "group"}), "the slicing 'race' names a key"),
+    ],
+)
+def test_estimates_that_can_no_longer_be_read_are_refused(change, message):
+    with pytest.raises(pe.DataError, match=message):
+        pe.disparities(change(pe.evaluate(people(), y_pred="p", by=pe.grouping_sets("race", "sex"))))

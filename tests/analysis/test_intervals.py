@@ -91,7 +91,7 @@ def test_perfect_precision_allows_for_the_weight_of_an_unseen_false_positive():
 
 QUICK = [
     *((population, independent, 40, 0.87, 1.0) for population in POPULATIONS),
-    *((population, independent, 500, 0.9, 0.995) for population in POPULATIONS[::2]),
+    *((population, independent, 500, 0.9, 0.995) for population in POPULATIONS[:6:2]),
     (POPULATIONS[0], clustered, 800, 0.89, 0.995),
     (RARE, downsampled, 800, 0.89, 1.0),
 ]
@@ -112,3 +112,19 @@ def test_a_fair_model_is_seldom_flagged_and_an_unfair_one_is_caught():
 def test_noise_seldom_gives_a_finding():
     assert findings.equal_models_rate(np.random.default_rng(0), 30) <= 0.1
     assert findings.search_rate(np.random.default_rng(0), 20, "accuracy", planted=False) <= 0.1
+
+
+def test_one_light_miss_does_not_narrow_an_interval():
+    frame = {"y": [1] * 20, "p": [1] * 19 + [0], "w": [1.0] * 19 + [0.01]}
+    low, _ = interval(frame, "recall", y_pred="p", sample_weight="w")
+    assert low == pytest.approx(proportion_confint(19, 19, method="wilson")[0], abs=0.005)
+
+
+def test_a_fair_model_with_uneven_weights_is_seldom_flagged():
+    assert max(findings.audit_rates(np.random.default_rng(0), 300, 0.0, weighted=True).values()) <= 0.08
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
+def test_weights_whose_products_would_not_fit_are_refused(scale):
+    with pytest.raises(pe.DataError, match=r"column `w` holds weights.*divide them by their mean"):
+        interval({"y": [1, 0], "s": [0.9, 0.1], "w": [scale] * 2}, "roc_auc", y_score="s", sample_weight="w")

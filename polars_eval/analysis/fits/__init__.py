@@ -10,12 +10,26 @@ from polars_eval.analysis.fits.curves import Curves
 from polars_eval.analysis.fits.fit import Fit
 from polars_eval.analysis.fits.losses import fit_loss
 from polars_eval.analysis.fits.ranking import fit_ranking
+from polars_eval.core.errors import DataError
 from polars_eval.metrics.calibration import CalibrationMetric
 from polars_eval.metrics.confusion import ClassMetric, CountMetric, OrdinalMetric
 from polars_eval.metrics.curve import RankingMetric
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.metrics.row_loss import LossMetric
 from polars_eval.summary.sample import Sample
+
+
+def _require_ordinary_weights(sample: Sample) -> None:
+    """Formulas and variances multiply up to eight totals, which must neither overflow nor round to 0."""
+    column = sample.coded.inputs.weight
+    if column is None:
+        return
+    total = sample.total("weight")
+    if ((total > 1e30) | ((total > 0) & (total < 1e-30))).any():
+        raise DataError(
+            f"{column} holds weights that sum to more than 1e30 or less than 1e-30 in a slice, which "
+            "cannot be multiplied safely; divide them by their mean"
+        )
 
 
 class Fitter:
@@ -25,6 +39,7 @@ class Fitter:
     """
 
     def __init__(self, sample: Sample, *, exact: bool = True) -> None:
+        _require_ordinary_weights(sample)
         self.sample, self._curves = sample, Curves(sample, exact)
 
     def fit(self, request: MetricRequest) -> Fit:

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from polars_eval.analysis.fits.fit import STEP, Fit, Noise, evaluate_formula, slope
-from polars_eval.analysis.fits.limits import wilson_limits
+from polars_eval.analysis.fits.limits import share_limits
 from polars_eval.metrics.confusion import CELLS, CountMetric, Counts, Formula
 from polars_eval.stats import resampling
-from polars_eval.stats.intervals import Bounds, Floats
+from polars_eval.stats.intervals import UNSEEN_ROWS, Bounds, Floats
 from polars_eval.summary.sample import Sample, cell_index, quotient
 
 _SAME_TRUTH = [2, 3, 0, 1]
@@ -34,18 +34,32 @@ def _of_single_rows(formula: Formula) -> Floats:
 
 
 def _usual_weights(weight: Floats, spread: Floats) -> Floats:
-    """The weight of a row in each cell. An empty cell borrows it from its true class, or else from all."""
-    own, of_class = (
-        quotient(spread, weight),
-        quotient(spread + spread[_SAME_TRUTH], weight + weight[_SAME_TRUTH]),
-    )
-    return np.where(
-        weight > 0, own, np.where(np.isnan(of_class), quotient(spread.sum(0), weight.sum(0)), of_class)
-    )
+    """The weight of a row of each cell's true class, or of any row where that class is absent."""
+    of_class = quotient(spread + spread[_SAME_TRUTH], weight + weight[_SAME_TRUTH])
+    return np.where(np.isnan(of_class), quotient(spread.sum(0), weight.sum(0)), of_class)
 
 
-def _dirichlet_limits(metric: CountMetric, weight: Floats, unit: Floats, noise: Noise) -> Bounds:
+def _share_size(metric: CountMetric, value: Floats, weight: Floats, usual: Floats) -> Floats:
+    """How many rows a share would hold if all weighed as much as those that its rarer side could get."""
+    in_support, is_hit = _of_single_rows(metric.support) > 0, _of_single_rows(metric.formula) == 1
+    sides = (in_support & is_hit, in_support & ~is_hit)
+    hits, misses = (usual[side if side.any() else in_support].max(0) for side in sides)
+    found: Floats = weight[in_support].sum(0) / np.where(value < 0.5, hits, misses)
+    return found
+
+
+def _balanced_size(weight: Floats, spread: Floats) -> Floats:
+    """How many rows, split evenly between the classes that occur, would tell as much about each."""
+    inverse_sizes = quotient(spread[:2] + spread[2:], (weight[:2] + weight[2:]) ** 2)
+    return quotient(np.isfinite(inverse_sizes).sum(0) ** 2.0, np.nansum(inverse_sizes, 0))
+
+
+def _dirichlet_limits(metric: CountMetric, weight: Floats, spread: Floats, noise: Noise) -> Bounds:
     """Quantiles of the formula over draws of the cells' shares, from their effective counts plus a half."""
+    usual = _usual_weights(weight, spread)
+    unit = np.fmax(
+        quotient(spread, weight), (spread + UNSEEN_ROWS * usual**2) / (weight + UNSEEN_ROWS * usual)
+    )
     table = np.nan_to_num(np.vstack([weight / unit / noise.inflation + 0.5, unit, noise.z]).T, nan=1.0)
     distinct, place = (
         np.unique(table, axis=0, return_inverse=True) if len(table) > 100 else (table, np.arange(len(table)))
@@ -63,17 +77,12 @@ def fit_counts(metric: CountMetric, sample: Sample) -> Fit:
     nudged = _apply(metric.formula, _NUDGES.T[:, :, None] * weight[:, None, :])
     value, gradient = nudged[0], slope(nudged[1:5], nudged[5:], weight)
     in_support = _of_single_rows(metric.support) > 0
-    unit, mass = _usual_weights(weight, spread), weight[in_support].sum(0)
     is_share = metric.interval == "wilson" and metric.through is None
-    if metric.interval == "wilson":
-        # Where a share is 0 or 1, what matters is the weight of the rows that were not seen.
-        unseen = np.where(weight > 0, quotient(spread[in_support].sum(0), mass), unit)
-        size = mass / unseen[in_support].max(0)
+    base = None if metric.through is None else fit_counts(metric.through[0], sample)
+    if is_share:
+        size = _share_size(metric, value, weight, _usual_weights(weight, spread))
     else:
-        by_class = quotient(spread[:2] + spread[2:], (weight[:2] + weight[2:]) ** 2)
-        size = np.minimum(
-            quotient(np.isfinite(by_class).sum(0) ** 2.0, np.nansum(by_class, 0)), sample.effective_size
-        )
+        size = base.size if base else np.minimum(_balanced_size(weight, spread), sample.effective_size)
     exactly_binomial = is_share and not sample.has_sampling_weights
     variance = value * (1 - value) / size if exactly_binomial else (spread * gradient**2).sum(0)
 
@@ -93,20 +102,19 @@ def fit_counts(metric: CountMetric, sample: Sample) -> Fit:
     )
     if metric.interval is None:
         return fit
-    if metric.through is not None:
-        base, link = fit_counts(metric.through[0], sample), metric.through[1]
+    if base and metric.through:
+        link = metric.through[1]
 
         def limits(noise: Noise) -> Bounds:
-            low, high = wilson_limits(
-                base.value, noise._replace(std_error=np.sqrt(base.variance * noise.inflation))
-            )
+            of_base = noise._replace(std_error=np.sqrt(base.variance * noise.inflation))
+            low, high = share_limits(base.value, of_base)
             return link(low), link(high)
 
         return replace(fit, limits=limits)
     if not is_share:
         return replace(
-            fit, limits=lambda noise: _dirichlet_limits(metric, weight, unit, noise), is_resampled=True
+            fit, limits=lambda noise: _dirichlet_limits(metric, weight, spread, noise), is_resampled=True
         )
     same_rows_for_any_model = bool((in_support == in_support[_SAME_TRUTH]).all())
     hits = (lambda: _of_single_rows(metric.formula)[row_cells()]) if same_rows_for_any_model else None
-    return replace(fit, limits=lambda noise: wilson_limits(value, noise), hits=hits)
+    return replace(fit, limits=lambda noise: share_limits(value, noise), hits=hits)

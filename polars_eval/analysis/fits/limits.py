@@ -19,6 +19,11 @@ def wilson_limits(value: Floats, noise: Noise, ends: tuple[float, float] = (0.0,
     return start + width * low, start + width * high
 
 
+def share_limits(value: Floats, noise: Noise) -> Bounds:
+    """Wilson's interval for a share of rows."""
+    return intervals.wilson(value, intervals.weighted_trials(value, noise.std_error**2, noise.size), noise.z)
+
+
 def odds_limits(value: Floats, noise: Noise) -> Bounds:
     """For a value from 0 without end: Wilson's interval for the share whose odds it is."""
     low, high = wilson_limits(

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval.analysis.fits.fit import Fit, Noise, evaluate_formula, of_slice
-from polars_eval.analysis.fits.limits import mean_limits, wilson_limits
+from polars_eval.analysis.fits.limits import mean_limits, share_limits
 from polars_eval.core.columns import Column
 from polars_eval.metrics.regression import explained, weighted_quantile
 from polars_eval.metrics.row_loss import LossMetric, ScoreMetric
@@ -107,7 +107,7 @@ def _fit_mean(metric: LossMetric, sample: Sample) -> Fit:
     if is_share:
         return replace(
             fit,
-            limits=lambda noise: wilson_limits(value, noise),
+            limits=lambda noise: share_limits(value, noise),
             hits=lambda: sample.coded.row_losses(moments.name),
         )
     return replace(fit, limits=limits, dof=_dof(size))

@@ -9,6 +9,7 @@ from polars_eval.cli import flags
 from polars_eval.cli.inputs import Input, collected, given, keys_of, slicings
 from polars_eval.cli.output import Output
 from polars_eval.cli.status import Status
+from polars_eval.cli.terminal import warn
 
 _rules = flags.together(
     click.option(
@@ -65,5 +66,9 @@ def threshold(table: Input, output: Output, by: Any, metrics: Any, confidence: A
     with table.opened(keys_of(by)) as (frame, columns):
         curve = pe.threshold_table(frame, **columns, by=slicings(by), **given(metrics=metrics))
         result = collected(curve if rule is None else pe.choose_threshold(curve, rule))
+    if unmet := result["threshold"].null_count():
+        warn(
+            f"no threshold meets the rule in {unmet} of {result.height} rows, left empty; relax it"
+        )
     output.write(result)
     return Status.FINE
