@@ -77,7 +77,8 @@ def _equals(key: str, dtype: pl.DataType, value: object) -> pl.Expr:
 
 def _is_named_reference(table: pl.DataFrame, compared: list[str], reference: object) -> pl.Expr:
     found = pl.lit(False)
-    for label in [*_labels(table)] or [None]:
+    labels: Sequence[str | None] = _labels(table)
+    for label in labels or [None]:
         used = reading.keys_in_use(label, compared)
         wanted = reference if isinstance(reference, Mapping) else {used[0]: reference}
         if not set(used) <= set(wanted):

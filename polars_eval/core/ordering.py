@@ -11,7 +11,8 @@ def _falling_bits(scores: NDArray[np.float64]) -> NDArray[np.uint64]:
     bits = (scores + 0.0).view(np.uint64)
     if scores.min() < 0:
         bits ^= (bits.view(np.int64) >> 63).view(np.uint64) | _SIGN
-    return np.subtract(bits.max(), bits, out=bits)
+    np.subtract(bits.max(), bits, out=bits)
+    return bits
 
 
 def falling_order(
