@@ -57,7 +57,7 @@ class Source:
                 f"`{argument}` is a Polars expression, which {self.engine} cannot run; "
                 f"add it as a column in {self.engine} and pass its name"
             )
-        if argument == "by" and column.dtype in (pl.List, pl.Object):
+        if argument == "by" and column.dtype in (pl.List, pl.Object, pl.Duration):
             raise TypeError(
                 f"{column} in `by` has a type that cannot be fetched from {self.engine} as a key; "
                 "cast it to a string there"

@@ -131,3 +131,14 @@ def test_a_decimal_of_any_precision_is_a_score_unless_it_is_nan(postgres):
     assert pe.evaluate(table.filter(table.y < 2), "y", **CUT, metrics="f1")["value"].item() == 1
     with pytest.raises(ValueError, match="`s` holds NaN"):
         pe.evaluate(table, "y", **CUT, pos_label=1)
+
+
+def test_columns_of_other_types_matter_only_as_keys(duckdb):
+    others = "uuid() AS id, [1] AS list, INTERVAL 1 DAY AS span"
+    table = duckdb.sql(f"SELECT 1 AS y, '2026-01-01'::TIMESTAMP_S AS second, {others}")
+    assert pe.evaluate(table, "y", y_pred="y", by="second", metrics="tp")["value"].item() == 1
+    for key in ("id", "list", "span"):
+        with pytest.raises(TypeError, match=f"`{key}` in `by` .* cast it to a string"):
+            pe.evaluate(table, "y", y_pred="y", by=key)
+    with pytest.raises(TypeError, match="takes a table, not DuckDB's DuckDBPyConnection"):
+        pe.evaluate(duckdb, "y", y_pred="y")
