@@ -17,7 +17,7 @@ from polars_eval.summary.query import Query, product, row_weights
 from polars_eval.summary.sample import Sample
 from polars_eval.summary.source import fetch
 
-ROWS_IN_A_PASS = 16_000_000
+ROWS_IN_A_PASS = 10_000_000
 _SAMPLE_SIZE = 100_000
 
 

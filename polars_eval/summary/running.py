@@ -10,7 +10,7 @@ from polars_eval.summary.source import Table, fetch
 
 # Polars' own streaming group-by keeps every row whose group is not among a few thousand recent ones, so with
 # score bins or many slices its memory grows with the rows. Batches of this many put an end to that.
-ROWS_IN_A_BATCH = 4_000_000
+ROWS_IN_A_BATCH = 2_000_000
 
 
 def engine_cells(table: Table, query: CellQuery, fetched: int = 0) -> pl.DataFrame:
