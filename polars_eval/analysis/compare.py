@@ -70,9 +70,7 @@ def _linearised(old: Fit, new: Fit, design: Design, confidence: float, *, counts
     influence = influences[1] - influences[0]
     variance = design.independent_variance(influence)
     spread = design.spread(replace(new, variance=variance, influence=lambda: influence, behind=None))
-    variance = spread.variance + sum(
-        (f.unseen_loss / 2) ** 2 for f in (old, new) if f.unseen_loss is not None
-    )
+    variance = spread.variance + old.hidden_variance + new.hidden_variance
     # If few rows differ, their variance is too low. Add two that do, as Bonett and Price do for counts.
     sway = np.fmax(*map(np.abs, influences)) * sample.row_column("spread") / sample.row_column("weight")
     sway = extreme_by(sample.row_slices, sway, sample.size, np.maximum)

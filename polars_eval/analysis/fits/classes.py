@@ -116,7 +116,7 @@ def _guarded(fit: Fit, size: Floats, bias: Numbers = 0.0, variance: Numbers = 0.
         low, high = plain(with_one_more_row(wider, width))
         return low - np.maximum(bias, 0.0), high - np.minimum(bias, 0.0)
 
-    return replace(fit, size=size, limits=limits)
+    return replace(fit, size=size, limits=limits, hidden_variance=variance)
 
 
 def _fit_share_of_hits(metric: ClassMetric, sample: Sample, value: Floats) -> Fit:

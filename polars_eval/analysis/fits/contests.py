@@ -81,5 +81,5 @@ def fit_contests(metric: RankingMetric, contests: Contests, curves: Curves) -> F
         limits=lambda noise: RANKING_LIMITS[metric.interval](value, with_one_more_row(noise, _SWAY_OF_A_ROW)),
         influence=influence,
         behind=None,
-        unseen_loss=None,
+        hidden_variance=0.0,
     )

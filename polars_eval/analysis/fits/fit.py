@@ -37,7 +37,7 @@ class Fit:
         influence: How much a unit of weight on each row moves the value. It needs the rows.
         behind: Masks of the rows that the value rests on, one for each group that it needs. None is all.
         hits: For a share whose rows are the same for any model: 1, 0, or NaN outside its support.
-        unseen_loss: How far the value would drop with a heavy row that a sample easily lacks.
+        hidden_variance: What `limits` allows for beyond the rows' influences, so that a comparison can too.
     """
 
     value: Floats
@@ -51,7 +51,7 @@ class Fit:
     dof: Numbers = np.inf
     behind: Callable[[], Sequence[NDArray[np.bool_]]] | None = None
     hits: Callable[[], Floats] | None = None
-    unseen_loss: Floats | None = None
+    hidden_variance: Numbers = 0.0
     error_bound: Floats | None = None
     is_resampled: bool = False
 

@@ -108,6 +108,6 @@ def fit_ranking(
         limits=limits,
         influence=influence,
         behind=lambda: [sample.row_column("true"), ~sample.row_column("true")],
-        unseen_loss=unseen_loss,
+        hidden_variance=0.0 if unseen_loss is None else (unseen_loss / 2) ** 2,
         error_bound=found.get("error_bound"),
     )
