@@ -99,7 +99,7 @@ def is_positive(column: Column, pos_label: Labels | None) -> pl.Expr:
 def two_classes(column: Column, pos_label: Labels | None) -> list[Check]:
     """The rules for a column that is read as positive or negative."""
     checks = require_labels(column)
-    fix = "name the positive class with `pos_label=`, or for many classes pass `average=`"
+    fix = "name the positive class with `pos_label=`, or for a metric over many classes pass `average=`"
     if pos_label is not None:
         require_fit(column, pos_label, "pos_label")
         if isinstance(column.dtype, pl.Enum) and not set(pos_label) <= set(column.dtype.categories):

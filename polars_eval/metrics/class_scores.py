@@ -92,6 +92,13 @@ class ClassScores:
         return [*outside, Check(off & self.complete, message)]
 
 
+def number_dtype(dtype: pl.DataType) -> pl.DataType:
+    """The dtype of one score, also among class scores."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Series(dtype=dtype.fields[0].dtype).dtype
+    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
+
+
 def has_class_scores(dtype: pl.DataType) -> bool:
     """Whether a column of this dtype holds a score for each class."""
     return isinstance(dtype, pl.Struct | pl.List | pl.Array)

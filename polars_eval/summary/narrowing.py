@@ -7,8 +7,8 @@ import polars as pl
 from polars_eval.core.columns import Column
 from polars_eval.core.guards import guard_rows
 from polars_eval.core.labels import Labels
-from polars_eval.metrics.class_scores import class_scores
-from polars_eval.metrics.scored import positive_score
+from polars_eval.metrics.class_scores import class_scores, has_class_scores, number_dtype
+from polars_eval.metrics.scored import Reading, positive_score
 from polars_eval.summary.inputs import Inputs, Model
 from polars_eval.summary.thresholds import ChosenThresholds, attach_thresholds
 
@@ -39,6 +39,12 @@ def score_classes(inputs: Inputs) -> Labels:
     return labels
 
 
+def _cut_dtype(score: Column, reading: Reading) -> pl.DataType:
+    """The dtype that a threshold is rounded to: the scores' own, unless what is cut is computed from them."""
+    computed = has_class_scores(score.dtype) and (reading.from_logits or len(reading.pos_label or ()) > 1)
+    return pl.Float64() if computed else number_dtype(score.dtype)
+
+
 def _read_class_scores(inputs: Inputs) -> Inputs:
     """Class scores as checked Lists in one order, null where incomplete, and the class that they predict."""
     labels, reading = score_classes(inputs), inputs.reading
@@ -54,7 +60,9 @@ def _read_class_scores(inputs: Inputs) -> Inputs:
         if predicted is None and model.threshold is None:
             predicted = stored.holding(scores.predicted(), pl.Series(labels).dtype)
         if reading.pos_label is not None:
-            stored = stored.holding(positive_score(scores, reading.pos_label), pl.Float64())
+            stored = stored.holding(
+                positive_score(scores, reading.pos_label), _cut_dtype(model.score, reading)
+            )
         models.append(Model(model.name, predicted, stored, model.threshold))
     reading = reading._replace(labels=labels, from_logits=reading.from_logits and reading.pos_label is None)
     return replace(inputs, source=replace(inputs.source, table=table), models=tuple(models), reading=reading)
@@ -91,7 +99,7 @@ def narrow(inputs: Inputs) -> Inputs:
     table = source.table.with_columns(**selected).select(*selected) if selected else source.table
     for index, model in enumerate(models):
         if isinstance(model.threshold, ChosenThresholds) and model.score is not None:
-            chosen = model.threshold.read(model.score.dtype)
+            chosen = model.threshold.read(_cut_dtype(model.score, inputs.reading))
             on = [keys[name] for name in model.threshold.keys]
             table = attach_thresholds(table, chosen, on, threshold_column(index))
     narrowed = replace(

@@ -10,13 +10,7 @@ from polars_eval.core import limits
 from polars_eval.core.binning import interval_index
 from polars_eval.core.labels import rounded_threshold
 from polars_eval.core.options import number
-
-
-def _number_dtype(dtype: pl.DataType) -> pl.DataType:
-    """The dtype of one score, also among class scores."""
-    if isinstance(dtype, pl.Struct):
-        return pl.Series(dtype=dtype.fields[0].dtype).dtype
-    return pl.Series(dtype=dtype.inner).dtype if isinstance(dtype, pl.List | pl.Array) else dtype
+from polars_eval.metrics.class_scores import number_dtype
 
 
 class Grid:
@@ -32,7 +26,7 @@ class Grid:
             raise ValueError(
                 "`thresholds` is empty; list at least one, or leave it out for every distinct score"
             )
-        dtype = _number_dtype(dtype)
+        dtype = number_dtype(dtype)
         cuts = np.array([rounded_threshold(value, dtype) for value in self._thresholds])
         self._edges = np.unique(cuts[np.isfinite(cuts)])
         # A threshold of +inf starts at a last bin that no score is in.

@@ -219,3 +219,10 @@ def test_the_seed_moves_only_resampled_intervals():
 def test_bad_input_names_its_cause_and_fix_on_the_first_line(changes, message):
     with pytest.raises((ValueError, TypeError), match=f"^.*{message}"):
         pe.evaluate(FRAME, **{"y_true": "y", "y_score": "s", "threshold": 0.5, "metrics": "recall"} | changes)
+
+
+@pytest.mark.parametrize("threshold", [0.7, pl.lit(0.7), pl.DataFrame({"threshold": [0.7]})])
+def test_a_float32_class_score_reaches_a_threshold_that_it_equals(threshold):
+    frame = pl.DataFrame({"y": ["a"], "a": [0.7], "b": [0.3]}).cast({pl.Float64: pl.Float32})
+    call = {"y_score": pl.struct("a", "b"), "pos_label": "a", "threshold": threshold, "metrics": "recall"}
+    assert values(pe.evaluate(frame, "y", **call)) == {"recall": 1.0}
