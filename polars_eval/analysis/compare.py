@@ -27,7 +27,7 @@ from polars_eval.core.labels import Label, PosLabel
 from polars_eval.core.options import confidence_level, whole_number
 from polars_eval.core.slices import By
 from polars_eval.metrics.confusion import Average, ConfusionMetric
-from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics
+from polars_eval.metrics.requests import IntoMetrics, MetricRequest
 from polars_eval.stats import intervals, tests
 from polars_eval.stats.gaps import Estimates, gap_interval, gap_p_value
 from polars_eval.stats.groups import extreme_by
@@ -35,7 +35,7 @@ from polars_eval.stats.intervals import Floats, critical_value
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
 from polars_eval.summary.sample import Sample
-from polars_eval.summary.tasks import Task, settle_metrics
+from polars_eval.summary.tasks import Task
 from polars_eval.summary.thresholds import IntoThreshold
 
 _COLUMNS = LEADING | {
@@ -204,7 +204,7 @@ def compare(
             f"`compare` needs two models, but got {given}; pass `y_score=[old, new]` or `y_pred=[old, new]`, "
             f"from the columns {listed(inputs.source.schema, most=20)}"
         )
-    task, settled = settle_metrics(inputs, parse_metrics(metrics), task, average, zero_division)
+    task, settled = data.settle(metrics, task, average, zero_division)
     requests = built_in_metrics(settled, "`compare`")
     if metrics is None:
         requests = [

@@ -16,13 +16,13 @@ from polars_eval.core.options import confidence_level, whole_number
 from polars_eval.core.slices import By
 from polars_eval.metrics.confusion import Average, CountMetric
 from polars_eval.metrics.curve import RankingMetric
-from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics
+from polars_eval.metrics.requests import IntoMetrics, MetricRequest
 from polars_eval.summary.class_counts import OneAgainstRest
 from polars_eval.summary.classes import shown_class_dtype
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, IntoModels, WeightKind
 from polars_eval.summary.sample import Coded, Sample
-from polars_eval.summary.tasks import Task, settle_metrics
+from polars_eval.summary.tasks import Task
 from polars_eval.summary.thresholds import IntoThreshold
 
 
@@ -98,7 +98,7 @@ def evaluate(
     >>> estimates.select("metric", "value", "low", "high", "support").rows()
     [('recall', 1.0, 0.4385..., 1.0, 3)]
     """
-    level, seed, asked = confidence_level(confidence), whole_number("seed", seed, 0), parse_metrics(metrics)
+    level, seed = confidence_level(confidence), whole_number("seed", seed, 0)
     arguments = Arguments(
         y_true,
         y_pred,
@@ -113,9 +113,7 @@ def evaluate(
         cluster,
     )
     data = Data.of(frame, arguments, [*ESTIMATES, ERROR_BOUND])
-    asked = asked or ({} if per_class else data.stored_metrics())
-    task = data.fixed_task(task, has_metrics=bool(asked))
-    task, settled = settle_metrics(data.inputs, asked, task, average, zero_division, per_class=per_class)
+    task, settled = data.settle(metrics, task, average, zero_division, per_class=per_class)
     plan = plan_reading(data, task, settled, exact=exact, spread=level is not None)
     expressions = {name: request for name, request in settled.items() if isinstance(request, pl.Expr)}
     require_aggregates(data.inputs, expressions)

@@ -18,11 +18,11 @@ from polars_eval.core.labels import Label, PosLabel
 from polars_eval.core.options import number, whole_number
 from polars_eval.core.slices import Slicings, resolve_by
 from polars_eval.metrics.confusion import Average
-from polars_eval.metrics.requests import MetricRequest, parse_metrics
+from polars_eval.metrics.requests import MetricRequest
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, WeightKind
 from polars_eval.summary.source import Source
-from polars_eval.summary.tasks import Task, settle_metrics
+from polars_eval.summary.tasks import Task
 from polars_eval.summary.thresholds import IntoThreshold
 
 _COLUMNS = (
@@ -134,7 +134,7 @@ def find_slices(
     )
     data = Data.of(frame, arguments, ())
     data.refuse_without_rows("`find_slices`", "`evaluate` with `by=pe.cube(...)` instead")
-    task, settled = settle_metrics(data.inputs, parse_metrics(metric), task, average)
+    task, settled = data.settle(metric, task, average)
     request, *others = built_in_metrics(settled, "`find_slices`")
     if others or len(data.inputs.models) > 1 or metric is None:
         raise ValueError("`find_slices` searches one `metric` of one model; call it once for each")

@@ -15,12 +15,12 @@ from polars_eval.core.errors import DataError, plain_errors
 from polars_eval.core.frames import as_lazy, engine_of
 from polars_eval.core.slices import SLICING, By, GroupingSets, grouping_sets, resolve_by, slicing_label
 from polars_eval.metrics.confusion import CELLS
-from polars_eval.metrics.requests import MetricRequest, parse_metrics
+from polars_eval.metrics.requests import MetricRequest
 from polars_eval.plot.wording import CLASS, MODEL, value_text
 from polars_eval.summary import Summary
 from polars_eval.summary.data import Data
 from polars_eval.summary.inputs import Arguments, Inputs
-from polars_eval.summary.tasks import Task, settle_metrics
+from polars_eval.summary.tasks import Task
 from polars_eval.summary.thresholds import ChosenThresholds
 
 
@@ -63,10 +63,7 @@ class Evaluation:
         options = options | {"by": _with_overall(options["by"])}
         estimates = _collected(evaluate(frame, **options))
         data = Data.of(frame, Arguments(**_taken_by(Arguments, options)), ())
-        per_class = options["per_class"]
-        asked = parse_metrics(options["metrics"]) or ({} if per_class else data.stored_metrics())
-        task = data.fixed_task(options["task"], has_metrics=bool(asked))
-        task, requests = settle_metrics(data.inputs, asked, task, options["average"], per_class=per_class)
+        task, requests = data.settle(**_taken_by(data.settle, options))
         if options["threshold"] is not None and options["y_score"] is None:
             # Beside a threshold, `y_pred` holds scores.
             options |= {"y_score": options["y_pred"], "y_pred": None}

@@ -7,7 +7,8 @@ import polars as pl
 
 from polars_eval.core.columns import Column
 from polars_eval.core.slices import refuse_reserved
-from polars_eval.metrics.requests import MetricRequest, request_from_json
+from polars_eval.metrics.confusion import Average
+from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics, request_from_json
 from polars_eval.summary.classes import class_dtype, code_labels
 from polars_eval.summary.contents import Contents
 from polars_eval.summary.inputs import Arguments, Inputs, resolve_inputs
@@ -16,7 +17,7 @@ from polars_eval.summary.sample import Coded, Sample
 from polars_eval.summary.stand_in import require_stored, summary_inputs
 from polars_eval.summary.summary import contents_of
 from polars_eval.summary.tally import Hold, tally_rows
-from polars_eval.summary.tasks import Task
+from polars_eval.summary.tasks import Task, settle_metrics
 from polars_eval.summary.thresholds import MODEL
 
 
@@ -38,7 +39,22 @@ class Data:
         """Whether the rows are in Polars."""
         return self.summary is None and self.inputs.source.engine is None
 
-    def fixed_task(self, asked: Task | None, *, has_metrics: bool) -> Task | None:
+    def settle(
+        self,
+        metrics: IntoMetrics,
+        task: Task | None,
+        average: Average | None,
+        zero_division: float | None = None,
+        *,
+        per_class: bool = False,
+    ) -> tuple[Task, dict[str, MetricRequest | pl.Expr]]:
+        """The task and the metrics of a call. A summary may know both from when it was made."""
+        stored = map(request_from_json, self.summary.metrics if self.summary and not per_class else [])
+        asked = parse_metrics(metrics) or {request.name: request for request in stored}
+        task = self._fixed_task(task, has_metrics=bool(asked))
+        return settle_metrics(self.inputs, asked, task, average, zero_division, per_class=per_class)
+
+    def _fixed_task(self, asked: Task | None, *, has_metrics: bool) -> Task | None:
         """A summary knows its task, though one of the classes 0 and 1 serves for two classes and for many."""
         if self.summary is None:
             return asked
@@ -65,11 +81,6 @@ class Data:
         if score is None:
             raise ValueError(f"{what} needs scores; pass their column as `y_score`")
         return score
-
-    def stored_metrics(self) -> dict[str, MetricRequest | pl.Expr]:
-        """The metrics that a summary was made for, if they were named."""
-        requests = map(request_from_json, self.summary.metrics if self.summary else [])
-        return {request.name: request for request in requests}
 
     def refuse_without_rows(self, what: str, instead: str) -> None:
         """Raise unless the rows are in Polars."""

@@ -69,7 +69,7 @@ def test_a_bad_value_in_a_late_batch_raises_at_collect(monkeypatch):
             result.collect()
 
 
-@pytest.mark.parametrize("score", ["s", "tied", pl.col("s").clip(0.4, 0.6) - 0.4], ids=str)
+@pytest.mark.parametrize("score", ["s", "tied", pl.col("s").clip(0.4, 0.6) - 0.4, pl.lit(1.0)], ids=str)
 @pytest.mark.parametrize("weight", [None, "w", "times"])
 def test_exact_auc_in_several_passes_equals_that_of_one_sort(rows, score, weight, monkeypatch):
     options = {"y_score": score, "metrics": "roc_auc", "by": pe.cube("g"), "sample_weight": weight}

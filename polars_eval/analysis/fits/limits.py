@@ -57,7 +57,7 @@ def mean_limits(
 
 def _delong_logit(value: Floats, noise: Noise) -> Bounds:
     """A separated sample has no variance. That of any AUC is at most a share's over the smaller class."""
-    varies = (noise.std_error > 0) & (value > 0) & (value < 1)
+    varies = (noise.std_error > 1e-12) & (value > 0) & (value < 1)
     usual = intervals.on_logit_scale(value, noise.std_error, noise.z)
     return _either(varies, usual, intervals.wilson(value, noise.size, noise.z))
 

@@ -54,7 +54,10 @@ def _from_blocks(metric: RankingMetric, sample: Sample) -> dict[str, Floats]:
     parts = {}
     for side, influence in zip(_SIDES, metric.influence(_block_curve("_spread"), value), strict=True):
         spread, above = pl.col(f"{side}_spread"), pl.col(f"{side}_spread_above")
-        inside = (pl.col(f"{side}_spread_above2") - ratio(above**2, spread)).clip(lower_bound=0)
+        squares = pl.col(f"{side}_spread_above2")
+        # What is left of tied scores is rounding.
+        inside = squares - ratio(above**2, spread)
+        inside = pl.when(inside > 1e-12 * squares).then(inside)
         parts[side] = (spread * influence**2).sum() + inside.sum() / pairs**2
     return sample.aggregate(with_running_counts(pair_blocks(sample), sample.size), value=value, **parts)
 

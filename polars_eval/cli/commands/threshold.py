@@ -67,8 +67,6 @@ def threshold(table: Input, output: Output, by: Any, metrics: Any, confidence: A
         curve = pe.threshold_table(frame, **columns, by=slicings(by), **given(metrics=metrics))
         result = collected(curve if rule is None else pe.choose_threshold(curve, rule))
     if unmet := result["threshold"].null_count():
-        warn(
-            f"no threshold meets the rule in {unmet} of {result.height} rows, left empty; relax it"
-        )
+        warn(f"no threshold meets the rule in {unmet} of {result.height} rows, left empty; relax it")
     output.write(result)
     return Status.FINE
