@@ -1,5 +1,7 @@
 """A metric's value in every slice, and how each row bears on it: one module for each kind of summary."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from polars_eval.analysis.fits.calibration import fit_calibration
@@ -12,11 +14,17 @@ from polars_eval.analysis.fits.losses import fit_loss
 from polars_eval.analysis.fits.ranking import fit_ranking
 from polars_eval.core.errors import DataError
 from polars_eval.metrics.calibration import CalibrationMetric
-from polars_eval.metrics.confusion import ClassMetric, CountMetric, OrdinalMetric
+from polars_eval.metrics.confusion import ClassMetric, ConfusionMetric, CountMetric, OrdinalMetric
 from polars_eval.metrics.curve import RankingMetric
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.metrics.row_loss import LossMetric
 from polars_eval.summary.sample import Sample
+
+
+@lru_cache(maxsize=64)
+def _for_two_classes(metric: ConfusionMetric) -> CountMetric:
+    """The same record each time, so that the expression of its formula is built once."""
+    return metric.for_two_classes()
 
 
 def _require_ordinary_weights(sample: Sample) -> None:
@@ -52,8 +60,8 @@ class Fitter:
                 if isinstance(metric, ClassMetric)
                 else fit_ordinal(metric, sample)
             )
-        if isinstance(metric, CountMetric | ClassMetric | OrdinalMetric):
-            return fit_counts(metric.for_two_classes(), sample)
+        if isinstance(metric, ConfusionMetric):
+            return fit_counts(_for_two_classes(metric), sample)
         if isinstance(metric, RankingMetric) and sample.cells.schema["true"] == pl.Boolean:
             return fit_ranking(metric, self._curves, spread=sample.wants_spread)
         if isinstance(metric, RankingMetric):

@@ -59,15 +59,15 @@ class Fit:
 def evaluate_formula(formula: pl.Expr, **columns: Floats) -> Floats:
     """A formula over arrays of one shape, given by the names of its columns."""
     shape = next(iter(columns.values())).shape
-    table = pl.DataFrame({name: values.ravel() for name, values in columns.items()}, nan_to_null=False)
-    return (
-        table.lazy()
-        .select(formula.cast(pl.Float64))
-        .collect(engine="in-memory")
-        .to_series()
-        .to_numpy()
-        .reshape(shape)
+    table = pl.DataFrame([pl.Series(name, values.ravel()) for name, values in columns.items()])
+    values = formula.cast(pl.Float64)
+    # Planning finds the terms that repeat, which pays only on many rows.
+    found = (
+        table.lazy().select(values).collect(engine="in-memory")
+        if table.height > 5000
+        else table.select(values)
     )
+    return found.to_series().to_numpy().reshape(shape)
 
 
 def of_slice(values: Floats) -> pl.Expr:
