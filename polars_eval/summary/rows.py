@@ -143,7 +143,11 @@ def _score_columns(
     score = _finite_or_null(model.score, inputs.source.engine)
     columns = {"score": as_float(score.expr, score.dtype)}
     if needs.score_bin is not None:
-        columns["bin"] = where(given, needs.score_bin(score.holding(columns["score"])))
+        # The test for NaN stays outside. Spark copies it into each mention of the score, and Java does not
+        # compile a method that grows so large.
+        plain = score.holding(as_float(model.score.expr, score.dtype))
+        usable = given & ~columns["score"].is_null() if inputs.source.engine else given
+        columns["bin"] = where(usable, needs.score_bin(plain))
     return columns, guards.finite(model.score)
 
 
