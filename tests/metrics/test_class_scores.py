@@ -116,6 +116,7 @@ def test_a_missing_row_has_no_label_and_no_softmax():
         assert found.select(pl.all().is_null()).rows() == [(True, True), (True, True), (False, False)]
 
 
+@pytest.mark.filterwarnings("ignore:The number of unique classes is greater than:UserWarning")
 def test_a_struct_may_have_a_thousand_fields():
     rng = np.random.default_rng(0)
     y, logits = rng.integers(1000, size=50), rng.normal(size=(50, 1000)).astype(np.float32)
