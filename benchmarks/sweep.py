@@ -6,7 +6,8 @@ new function is swept as it is, or fails `tests/test_sweep.py` until it is descr
 
 The floor of a case is the least that any implementation would do on the same engine: a group-by with the same
 keys, after a sort if the function ranks rows. A function of a result has the call that made it as its floor,
-and a reader has the plain parser of its format.
+and a reader has the plain parser of its format. A case over five times its floor also has a profile:
+the modules of the package that were running, or waiting for an engine, in most samples of its stacks.
 """
 
 import argparse
@@ -18,9 +19,12 @@ import multiprocessing
 import re
 import sys
 import tempfile
+import threading
 import time
+import traceback
 import warnings
 import xml.etree.ElementTree as ET
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
@@ -35,6 +39,8 @@ from polars_eval.cli import main as command
 from polars_eval.core.caching import cached_property
 
 Job = Callable[[], object]
+PACKAGE = Path(pe.__file__).parent
+PROFILED_RATIO = 5
 INTERFACES = ("eager", "lazy", "pandas", "duckdb")
 OTHER_INTERFACES = {
     **dict.fromkeys(["evaluate", "fairness"], ("summary", "command")),
@@ -381,16 +387,63 @@ def seconds(job: Job) -> Seconds:
     return min(runs)
 
 
+def running_modules() -> list[str]:
+    """The package's innermost module in each thread. The main thread counts only when no other is at work."""
+    innermost = {}
+    for thread, top in sys._current_frames().items():
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(top))
+        if file := next((each for each in files if each.startswith(str(PACKAGE))), None):
+            innermost[thread] = file.removeprefix(f"{PACKAGE}/").removesuffix(".py")
+    main = innermost.pop(threading.main_thread().ident, "the caller's query")
+    return list(innermost.values()) or [main]
+
+
+@contextlib.contextmanager
+def sampled() -> Iterator[Counter[str]]:
+    """A sampling profile. Python's own profilers miss the kernels, which run in Polars' threads."""
+    samples: Counter[str] = Counter()
+    is_done = threading.Event()
+
+    def sample() -> None:
+        while not is_done.wait(0.01):
+            samples.update(running_modules())
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        is_done.set()
+        sampler.join()
+
+
+class Measurement(NamedTuple):
+    ours: Seconds
+    floor: Seconds
+    samples: Counter[str]
+
+    @property
+    def ratio(self) -> float:
+        return self.ours.cpu / self.floor.cpu
+
+    @property
+    def profile(self) -> str:
+        total = self.samples.total()
+        return ", ".join(f"{module} {count / total:.0%}" for module, count in self.samples.most_common(3))
+
+
 data_of = lru_cache(maxsize=2)(Data)
 
 
-def measure(case: Case, rows: int, seed: int, folder: str) -> tuple[Seconds, Seconds] | str:
+def measure(case: Case, rows: int, seed: int, folder: str) -> Measurement | str:
     """The times of a case and of its floor, or else its error."""
     data = data_of(rows, seed, folder, has_nulls=case.variant == "nulls")
     try:
         with warnings.catch_warnings(action="ignore"):
             call, floor = jobs_of(*case, data)
-            return seconds(call), seconds(floor)
+            with sampled() as samples:
+                ours = seconds(call)
+            return Measurement(ours, seconds(floor), samples)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
 
@@ -399,9 +452,9 @@ def hide_progress_bar() -> None:
     duckdb.execute("SET enable_progress_bar = false")
 
 
-def sweep(cases: list[Case], rows: int, seed: int, limit: float) -> dict[Case, tuple[Seconds, Seconds] | str]:
+def sweep(cases: list[Case], rows: int, seed: int, limit: float) -> dict[Case, Measurement | str]:
     """Measure the cases in another process, because only a process can be stopped inside a native call."""
-    found: dict[Case, tuple[Seconds, Seconds] | str] = {}
+    found: dict[Case, Measurement | str] = {}
     while len(found) < len(cases):
         with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as worker:
             # The worker's start does not count against the limit.
@@ -416,17 +469,16 @@ def sweep(cases: list[Case], rows: int, seed: int, limit: float) -> dict[Case, t
     return found
 
 
-def print_results(rows: int, found: dict[Case, tuple[Seconds, Seconds] | str]) -> None:
+def print_results(rows: int, found: dict[Case, Measurement | str]) -> None:
     timed = {case: each for case, each in found.items() if not isinstance(each, str)}
-    ratios = {case: ours.cpu / floor.cpu for case, (ours, floor) in timed.items()}
     print(f"\n## {rows:,} rows\n")
-    print(
-        "| Case | CPU, ms | Floor's CPU, ms | Ratio | Wall, ms | Floor's wall, ms |\n|---" + "|--:" * 5 + "|"
-    )
-    for case in sorted(timed, key=ratios.__getitem__, reverse=True):
-        ours, floor = timed[case]
-        cells = (1000 * ours.cpu, 1000 * floor.cpu, ratios[case], 1000 * ours.wall, 1000 * floor.wall)
-        print(f"| {case} |", *(f"{cell:.1f} |" for cell in cells))
+    print("| Case | CPU, ms | Floor's CPU, ms | Ratio | Wall, ms | Floor's wall, ms | Profile |")
+    print("|---" + "|--:" * 5 + "|---|")
+    for case, each in sorted(timed.items(), key=lambda item: item[1].ratio, reverse=True):
+        ours, floor = each.ours, each.floor
+        cells = (1000 * ours.cpu, 1000 * floor.cpu, each.ratio, 1000 * ours.wall, 1000 * floor.wall)
+        profile = each.profile if each.ratio > PROFILED_RATIO else ""
+        print(f"| {case} |", *(f"{cell:.1f} |" for cell in cells), f"{profile} |")
     if untimed := [f"{case}: {found[case]}" for case in found if case not in timed]:
         print("\nRefused, failed or stopped:", *untimed, sep="\n- ", flush=True)
 

@@ -4,6 +4,7 @@ import inspect
 
 import pytest
 
+import polars_eval as pe
 from benchmarks import sweep
 
 TABLES = {"frame", "reference", "qrels", "run", "truths", "detections", "path", "folder", "images"}
@@ -29,3 +30,15 @@ def test_every_required_parameter_gets_a_value(name):
 def test_a_call_past_the_limit_is_stopped():
     case = sweep.Case("evaluate", "eager", "plain")
     assert sweep.sweep([case], rows=1000, seed=0, limit=0) == {case: "stopped after 0 s"}
+
+
+def test_a_profile_names_the_module_that_is_running():
+    seen = []
+
+    def loss(row):
+        seen.extend(sweep.running_modules())
+        return row.y_true
+
+    pe.mean_metric("loss", loss, direction="lower")
+    assert set(seen) == {"metrics/rows/row_functions"}
+    assert sweep.running_modules() == ["the caller's query"]
