@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_eval.analysis.folds import over_folds
 from polars_eval.analysis.long_cells import LongCells
-from polars_eval.analysis.pairing import LongModels, Paired, StackedPairs, WideModels
+from polars_eval.analysis.pairing import LongModels, Paired, PairGroup, StackedPairs, WideCounts, WideModels
 from polars_eval.analysis.shared_clusters import shares_clusters, with_shared_clusters
 from polars_eval.analysis.shared_truth import TruthHashes
 from polars_eval.core import limits
@@ -137,10 +137,13 @@ class _Comparison:
         if listed_names := sample.spec.model_names:
             return LongCells(sample, len(listed_names)), pl.Series(listed_names)
         if sample.spec.model_key is None:
-            kind = StackedPairs if PAIR in sample.table.columns else WideModels
-            return kind(sample, len(sample.spec.models)), pl.Series(
-                [model.name for model in sample.spec.models]
-            )
+            kind = WideModels
+            if PAIR in sample.table.columns:
+                kind = StackedPairs
+            elif self.pairwise and "rows" in sample.table.columns and len(self.plan.statistics) == 1:
+                kind = WideCounts
+            names = pl.Series([model.name for model in sample.spec.models])
+            return kind(sample, len(names)), names
         names = slices[_MODELS][0]
         if len(names) < 2:
             raise DataError(
@@ -161,10 +164,8 @@ class _Comparison:
         size = len(pairs) * len(self.requests) * slices["n_slices"][0]
         limits.CELLS.refuse_past(size, f"the pairs of models make {size:,} rows", "slice by fewer keys")
         for own, requests in by_sample.items():
-            groups = matched[own][0].groups(pairs, pairwise=self.pairwise)
-            # Each group holds a copy of its rows, so only as many are made as can be tested at once.
-            while some := list(islice(groups, pl.thread_pool_size())):
-                tables += in_parallel(partial(self._of_group, requests, n_slices, len(pairs)), some)
+            groups = list(matched[own][0].groups(pairs, pairwise=self.pairwise))
+            tables += in_parallel(partial(self._of_group, requests, n_slices, len(pairs)), groups)
         in_order = pl.col("metric").cast(pl.Enum([request.name for request in self.requests]))
         table = pl.concat(tables).sort("order", in_order)
         old, new = pairs[table["order"].to_numpy() % len(pairs)].T
@@ -174,20 +175,13 @@ class _Comparison:
         return table.with_columns(*named, note), len(pairs) * len(self.requests)
 
     def _of_group(
-        self,
-        requests: Sequence[MetricRequest],
-        n_slices: int,
-        n_pairs: int,
-        group: tuple[Paired, Indices, Indices],
+        self, requests: Sequence[MetricRequest], n_slices: int, n_pairs: int, group: PairGroup
     ) -> pl.DataFrame:
         """The rows of one group of pairs, with their `order` among all slices and pairs."""
-        paired, rows, pairs = group
-        columns = {request.name: self._of_metric(request, paired, pairs) for request in requests}
-        for request in requests:
-            notes = cast(Notes, columns[request.name]["note"])
-            columns[request.name]["note"] = with_losses(notes, request, paired.with_left_out)
-        order = (np.arange(n_slices) * n_pairs + rows[:, None]).ravel().repeat(len(columns))
-        return stack_metrics(n_slices * len(rows), columns, self.schema).with_columns(order=order)
+        paired = group.match()
+        columns = {request.name: self._of_metric(request, paired, group.pairs) for request in requests}
+        order = (np.arange(n_slices) * n_pairs + group.rows[:, None]).ravel()
+        return stack_metrics(len(order), columns, self.schema).with_columns(order=order.repeat(len(columns)))
 
     def _of_metric(self, request: MetricRequest, paired: Paired, pairs: Indices) -> Columns:
         """One metric's columns, with an entry for each pair and, within the pair, for each slice."""
@@ -213,7 +207,7 @@ class _Comparison:
         )
         shared = both("n_examples").max(0)
         missing = absent_examples + np.nan_to_num(shared * both("missing_share").max(0))
-        notes.add(Note.UNPAIRED.text(), absent_examples > shared.round())
+        notes.add(Note.UNPAIRED, absent_examples > shared.round())
         columns = {
             "value": np.where(is_difference, difference_of(baseline, candidate), candidate),
             "baseline": baseline,
@@ -229,27 +223,27 @@ class _Comparison:
             "n_examples": shared + absent_examples,
             "missing_share": quotient(missing, shared + absent_examples),
         }
-        if confidence is None or estimates[0].method is None:
-            return columns
-        intervals = {name: both(name)[0] for name in ("low", "high", "std_error", "p_value")}
-        if is_difference.any():
-            compared = pairs[~is_self_pair]
-            two = PairedEstimates(estimates, compared, design, *_disagreements(request, paired, compared))
-            tested, names, is_constant = two.test(confidence, of_counts=request.record.reads == "labels")
-            if request.record.reads == "rows":
-                # If every row has the same difference, the interval is widened to allow for unseen rows
-                # that do not. `std_error` reports what was observed, which is 0.
-                tested = tested._replace(std_error=tested.std_error * ~is_constant)
-            for name, values in tested._asdict().items():
-                intervals[name][is_difference] = values.ravel()
-            for where, name in names:
-                flags = np.zeros(size, np.bool_)
-                flags[is_difference] = where.ravel()
-                methods.add(name, flags)
-        has_lone_unit = np.broadcast_to(design.has_lone_unit, (len(pairs), design.n_slices)).ravel()
-        notes.add(Note.LONE_UNIT.text(), has_lone_unit & np.isnan(intervals["low"]))
-        notes.add(Note.TOO_FEW_PAIRS.text(), np.isnan(intervals["low"]))
-        return {**columns, **intervals}
+        if confidence is not None and estimates[0].method is not None:
+            intervals = {name: both(name)[0] for name in ("low", "high", "std_error", "p_value")}
+            if is_difference.any():
+                compared = pairs[~is_self_pair]
+                two = PairedEstimates(estimates, compared, design, *_disagreements(request, paired, compared))
+                tested, names, is_constant = two.test(confidence, of_counts=request.record.reads == "labels")
+                if request.record.reads == "rows":
+                    # If every row has the same difference, the interval is widened to allow for unseen rows
+                    # that do not. `std_error` reports what was observed, which is 0.
+                    tested = tested._replace(std_error=tested.std_error * ~is_constant)
+                for name, values in tested._asdict().items():
+                    intervals[name][is_difference] = values.ravel()
+                for where, name in names:
+                    flags = np.zeros(size, np.bool_)
+                    flags[is_difference] = where.ravel()
+                    methods.add(name, flags)
+            has_lone_unit = np.broadcast_to(design.has_lone_unit, (len(pairs), design.n_slices)).ravel()
+            notes.add(Note.LONE_UNIT, has_lone_unit & np.isnan(intervals["low"]))
+            notes.add(Note.TOO_FEW_PAIRS, np.isnan(intervals["low"]))
+            columns |= intervals
+        return columns | {"note": with_losses(notes, request, paired.with_left_out)}
 
 
 def differences_plan(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 import polars as pl
 
-from polars_eval.analysis.pairing import Paired, StackedPairs
+from polars_eval.analysis.pairing import Paired, PairGroup, StackedPairs
 from polars_eval.core.arrays import Flags, Floats, Indices, sum_by
 from polars_eval.inference.clusters import Clusters, SummedClusters
 from polars_eval.inference.design import Design
@@ -98,10 +99,13 @@ class _PairedBySums(Paired):
 class LongCells(StackedPairs):
     """The cells of `engine.sql.matching.matched`, which has each pair apart if its examples differ."""
 
-    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[tuple[Paired, Indices, Indices]]:
+    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[PairGroup]:
         if PAIR in self.sample.table.columns:
-            return super().groups(pairs, pairwise=pairwise)
-        return iter([(self._first_models(self.sample, self.n_models), np.arange(len(pairs)), pairs)])
+            yield from super().groups(pairs, pairwise=pairwise)
+        else:
+            yield PairGroup(
+                partial(self._first_models, self.sample, self.n_models), np.arange(len(pairs)), pairs
+            )
 
     def _first_models(self, sample: Sample, count: int) -> Paired:
         spec, has_sums = sample.spec, RIGHT in sample.table.columns

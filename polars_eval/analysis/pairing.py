@@ -1,9 +1,10 @@
 """Matching the rows of several models by example, so that the models can be compared in pairs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,18 +21,14 @@ from polars_eval.inference.influence import Influence
 from polars_eval.inference.intervals import bessel_correction
 from polars_eval.inference.strata import Strata
 from polars_eval.inference.units import CellUnits
-from polars_eval.statistics.counts.confusion_counts import NAME
-from polars_eval.statistics.sample import (
-    GIVEN,
-    PAIR,
-    STRATUM,
-    STRATUM_SIZE,
-    Sample,
-    of_model,
-)
+from polars_eval.statistics.counts.confusion_counts import NAME, ConfusionCounts
+from polars_eval.statistics.sample import GIVEN, PAIR, STRATUM, STRATUM_SIZE, Sample, of_model
 
 # Few enough rows to stay in the processor's cache.
-_ROWS_IN_A_STACK = 200_000
+_ROWS_IN_A_STACK = 300_000
+# An estimate costs as much as this many rows do before it reads any.
+_FIXED_COST_IN_ROWS = 20_000
+_FIRST_TWO = np.array([[0, 1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +95,25 @@ class _PairedByExample(Paired):
         return replace(estimate, influence=Influence.of_cells(values, *supports))
 
 
+class PairGroup(NamedTuple):
+    """Pairs of models that are tested together.
+
+    Attributes:
+        match: Gives their samples, which may be a copy of the rows and so are made only when needed.
+        rows: The indices of the pairs among all pairs.
+        pairs: Their old and new model, as indices of the samples. Stacked pairs share one such row.
+    """
+
+    match: Callable[[], Paired]
+    rows: Indices
+    pairs: Indices
+
+
+def side_by_side(sample: Sample, models: Sequence[int]) -> Paired:
+    """The models of a sample in which each has columns of its own."""
+    return Paired([sample.of_model(model) for model in models], sample.design, [sample])
+
+
 class WideModels:
     """The models of a wide table, where each model has its own columns and each cell is an example."""
 
@@ -106,8 +122,8 @@ class WideModels:
 
     def _has_example(self, model: int) -> Flags:
         """For each example, whether the model has a result for it. A single True stands for all of them."""
-        given, table = of_model(GIVEN, model), self.sample.table
-        return table[given].to_numpy() if given in table.columns else np.ones(1, np.bool_)
+        given = self.sample.table.get_column(of_model(GIVEN, model), default=None)
+        return np.ones(1, np.bool_) if given is None else given.to_numpy()
 
     def _pattern(self, model: int, among: Flags | bool) -> bytes:
         """A key that is equal for models that have the same examples `among` the given ones."""
@@ -121,38 +137,41 @@ class WideModels:
         sample = self.sample
         if not shared.all():
             sample = replace(sample, table=sample.table.with_columns(pl.when(pl.Series(shared)).then("true")))
-        return Paired([sample.of_model(model) for model in models], sample.design, [sample])
+        return side_by_side(sample, models)
 
     @property
-    def _rows_in_a_pair(self) -> int:
+    def _rows_of_a_model(self) -> int:
         return self.sample.table.height
 
     def _stacked(self, pairs: Indices) -> "WideModels":
         """Two models, the old and the new one of each pair, in slices of their own for each pair."""
-        whole, own = self.sample, self._own_columns
-        rows = np.arange(whole.table.height)
-        shared = whole.table.drop(pl.selectors.matches(r"^\d+/"))
-        table = shared[np.tile(rows, len(pairs))]
-        table = table.with_columns(pl.col("slice") + np.arange(len(pairs)).repeat(len(rows)) * whole.n_slices)
+        whole, (common, own) = self.sample, self._common_and_own_columns
+        slices = np.add.outer(np.arange(len(pairs)) * whole.n_slices, whole.table["slice"].to_numpy())
+        table = pl.concat([common] * len(pairs), rechunk=True).hstack([pl.Series("slice", slices.ravel())])
         for side, models in enumerate(pairs.T):
             columns = pl.concat([own[model] for model in models], rechunk=True)
             table = table.hstack(columns.rename(partial(of_model, index=side)))
         return WideModels(replace(whole, table=table, n_slices=len(pairs) * whole.n_slices), 2)
 
     @cached_property
-    def _own_columns(self) -> list[pl.DataFrame]:
-        """The columns of each model, without its prefix and in the dtypes that all models share."""
-        table, prefixes = self.sample.table, (of_model("", model) for model in range(self.n_models))
+    def _common_and_own_columns(self) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+        """The columns of no model, and those of each without its prefix, in the dtypes that all share."""
+        table, models = self.sample.table, range(self.n_models)
         parts = [name.removeprefix("0/") for name in table.columns if name.startswith("0/")]
-        own = (pl.DataFrame({part: table[prefix + part] for part in parts}) for prefix in prefixes)
-        return list(pl.concat(own, how="vertical_relaxed").iter_slices(table.height))
+        own = (pl.DataFrame({part: table[of_model(part, model)] for part in parts}) for model in models)
+        common = table.drop("slice", *(of_model(part, model) for model in models for part in parts))
+        return common, list(pl.concat(own, how="vertical_relaxed").iter_slices(table.height))
 
-    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[tuple[Paired, Indices, Indices]]:
-        """Split `pairs` of models into groups that use the same examples, and so can be tested together.
+    def _paired_in_a_stack(self, pairs: Indices) -> Paired:
+        stack = self._stacked(pairs)
+        return stack._paired([0, 1], stack._has_example(0) & stack._has_example(1), _FIRST_TWO)
+
+    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[PairGroup]:
+        """Split `pairs` of models into groups that can be tested together.
 
         With `pairwise`, a pair uses the examples that both of its models have, and otherwise those that all
-        models have. Each group is given as its models, the indices of its rows in `pairs`, and those rows
-        with the models numbered within the group. Stacked pairs share one such row.
+        models have. Pairs that use the same examples share their models' estimates, unless stacking the
+        pairs costs less.
         """
         models, first_with = range(self.n_models), dict[bytes, int]()
         allowed = True if pairwise else np.all([self._has_example(model) for model in models], axis=0)
@@ -160,24 +179,70 @@ class WideModels:
         rows_by_group = defaultdict[frozenset[int], list[int]](list)
         for row, (first, second) in enumerate(pairs.tolist()):
             rows_by_group[frozenset((first_alike[first], first_alike[second]))].append(row)
-        step = _ROWS_IN_A_STACK // max(self._rows_in_a_pair, 1)
-        if pairwise and len(rows_by_group) > self.n_models and step > 1:
-            # A group costs milliseconds whatever its size, so many small ones are stacked.
-            for block in np.split(np.arange(len(pairs)), range(step, len(pairs), step)):
-                for paired, _, both in self._stacked(pairs[block]).groups(np.array([[0, 1]]), pairwise=True):
-                    yield paired, block, both
-            return
+        may_stack, to_stack = pairwise and len(rows_by_group) > 1, list[int]()
+        size = self._rows_of_a_model if may_stack else 0
         for group, rows in rows_by_group.items():
+            members = sorted(set(pairs[rows].flat))
+            is_cheaper_stacked = 2 * len(rows) * size < len(members) * (size + _FIXED_COST_IN_ROWS)
+            if may_stack and is_cheaper_stacked:
+                to_stack += rows
+                continue
             shared = np.all([self._has_example(model) for model in group], axis=0) & allowed
-            members, renumbered = np.unique(pairs[rows], return_inverse=True)
-            compared = pairs[rows] if pairwise else np.array([models])
-            yield self._paired(members.tolist(), shared, compared), np.array(rows), renumbered.reshape(-1, 2)
+            match = partial(self._paired, members, shared, pairs[rows] if pairwise else np.array([models]))
+            yield PairGroup(match, np.array(rows), np.searchsorted(members, pairs[rows]))
+        step = max(_ROWS_IN_A_STACK // max(size, 1), 1)
+        for start in range(0, len(to_stack), step):
+            block = np.array(to_stack[start : start + step])
+            yield PairGroup(partial(self._paired_in_a_stack, pairs[block]), block, _FIRST_TWO)
+
+
+class WideCounts(WideModels):
+    """The models of a wide table of counts. Most of its cells are alike in the labels of any two models."""
+
+    @cached_property
+    def _kinds(self) -> tuple[pl.DataFrame, Indices, pl.DataFrame, Indices]:
+        """The distinct keys of no model and the index of each cell's, then the same for a model's keys."""
+        common, own = self._common_and_own_columns
+        keys = common.drop(ConfusionCounts.merge, strict=False).with_columns(self.sample.table["slice"])
+        own_keys, of_models = _distinct_rows(pl.concat(own))
+        return *_distinct_rows(keys), own_keys, of_models.reshape(self.n_models, -1)
+
+    @property
+    def _rows_of_a_model(self) -> int:
+        common, _, own, _ = self._kinds
+        return min(common.height * own.height**2, self.sample.table.height)
+
+    def _stacked(self, pairs: Indices) -> WideModels:
+        """As for other models, with the cells merged that are alike for the pair."""
+        whole, size = self.sample, self._rows_of_a_model
+        if size == whole.table.height:
+            return super()._stacked(pairs)
+        common, of_cells, own, of_models = self._kinds
+        counts = whole.table.select(pl.selectors.by_name(ConfusionCounts.merge, require_all=False))
+        values, shape = counts.to_numpy().T.astype(np.float64), (common.height, own.height, own.height)
+        merged = (
+            (of_cells * own.height + of_models[old]) * own.height + of_models[new] for old, new in pairs
+        )
+        sums = np.hstack([[np.bincount(cells, each, size) for each in values] for cells in merged])
+        table = pl.DataFrame(sums.T, counts.columns, orient="row").cast(counts.schema).with_row_index()
+        table = table.filter(pl.col("rows") > 0)
+        pair, cell, *sides = np.unravel_index(table.drop_in_place("index"), (len(pairs), *shape))
+        table = table.hstack(common[cell].with_columns(pl.col("slice") + pair * whole.n_slices))
+        for side, kinds in enumerate(sides):
+            table = table.hstack(own[kinds].rename(partial(of_model, index=side)))
+        return WideModels(replace(whole, table=table, n_slices=len(pairs) * whole.n_slices), 2)
+
+
+def _distinct_rows(table: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
+    """The distinct rows, and for each row its index among them."""
+    firsts, indices = numbered(representatives(table.to_struct()))
+    return table.filter(firsts), indices
 
 
 class StackedPairs(WideModels):
     """The models of a wide table, for which an engine has made the cells of each pair apart."""
 
-    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[tuple[Paired, Indices, Indices]]:
+    def groups(self, pairs: Indices, *, pairwise: bool) -> Iterator[PairGroup]:
         """Each pair's slices become slices of one sample, so that all pairs are tested as one."""
         whole, is_self_pair = self.sample, pairs[:, 0] == pairs[:, 1]
         for new, rows in enumerate(map(np.flatnonzero, (is_self_pair, ~is_self_pair))):
@@ -187,10 +252,10 @@ class StackedPairs(WideModels):
                 table = whole.table.with_columns(slice=place * whole.n_slices + pl.col("slice"))
                 table = table.drop_nulls("slice").sort("slice", maintain_order=True)
                 sample = replace(whole, table=table, n_slices=len(rows) * whole.n_slices)
-                yield self._first_models(sample, new + 1), rows, np.array([[0, new]])
+                yield PairGroup(partial(self._first_models, sample, new + 1), rows, np.array([[0, new]]))
 
     def _first_models(self, sample: Sample, count: int) -> Paired:
-        return Paired([sample.of_model(side) for side in range(count)], sample.design, [sample])
+        return side_by_side(sample, range(count))
 
 
 class LongModels(WideModels):
@@ -221,8 +286,8 @@ class LongModels(WideModels):
         return sum_by(self._examples[rows], self._observations[rows], len(self._slices))
 
     @property
-    def _rows_in_a_pair(self) -> int:
-        return 2 * max(map(len, self._rows))
+    def _rows_of_a_model(self) -> int:
+        return max(map(len, self._rows))
 
     def _stacked(self, pairs: Indices) -> "LongModels":
         whole, rows = self.sample, [self._rows[model] for model in pairs.ravel()]

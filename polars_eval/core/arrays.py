@@ -24,13 +24,19 @@ def sum_runs(values: NDArray[Any], lengths: Indices) -> Floats:
     return sums
 
 
+def _long_runs(groups: NDArray[Any], size: int) -> Indices | None:
+    """The length of each group, if they are sorted and so long that `reduceat` is the fastest way."""
+    if not (0 < size * 50 <= len(groups) and is_sorted(groups)):
+        return None
+    return np.diff(np.searchsorted(groups, np.arange(size + 1, dtype=groups.dtype)))
+
+
 def sum_by(groups: NDArray[Any], values: NDArray[Any], size: int = 0) -> Floats:
     """The sum of the values in each group. The result has at least `size` entries."""
     if size == 1:
         return np.array([np.count_nonzero(values) if values.dtype == np.bool_ else values.sum()], np.float64)
-    if 0 < size * 50 <= len(groups) and is_sorted(groups):
-        # Sorted groups of this size are summed faster by `reduceat` than by `bincount`.
-        return sum_runs(values, np.diff(np.searchsorted(groups, np.arange(size + 1, dtype=groups.dtype))))
+    if (lengths := _long_runs(groups, size)) is not None:
+        return sum_runs(values, lengths)
     return np.bincount(groups, values, size).astype(np.float64, copy=False)
 
 
@@ -38,6 +44,8 @@ def extreme_by(groups: NDArray[Any], values: Floats, size: int, how: np.ufunc) -
     """The minimum or maximum of each group, or NaN for an empty one. `how` is a ufunc such as `np.fmax`."""
     if size == 1 and len(values):
         return np.array([how.reduce(values)], np.float64)
+    if (lengths := _long_runs(groups, size)) is not None and lengths.all():
+        return np.asarray(how.reduceat(values, np.cumsum(lengths) - lengths), np.float64)
     found = np.full(size, np.nan)
     found[groups] = values
     how.at(found, groups, values)

@@ -97,6 +97,15 @@ class Turns:
 _KERNELS, _SCANS = Turns("_KERNELS"), Turns("_SCANS")
 
 
+@cache
+def _reuse_freed_memory() -> None:
+    """Keep glibc from giving a kernel's temporary arrays back to the system, only to fault them in again.
+
+    It keeps up to twice the largest block that was ever freed, if that was under 32 MB (see mallopt(3)).
+    """
+    np.empty(30_000_000, np.uint8)
+
+
 def kernel(function: Callable[[pl.DataFrame], Any], dtype: pl.DataType, *inputs: pl.Expr | str) -> pl.Expr:
     """An elementwise expression that calls `function` on a table of `inputs`.
 
@@ -104,6 +113,7 @@ def kernel(function: Callable[[pl.DataFrame], Any], dtype: pl.DataType, *inputs:
     """
 
     def run(batch: pl.Series, **_: object) -> pl.Series:
+        _reuse_freed_memory()
         # Kernels use NaN for null, so NumPy should not warn about it.
         with _KERNELS.take(), np.errstate(all="ignore"):
             found = function(batch.struct.unnest())

@@ -132,6 +132,8 @@ class Sample:
         sample = replace(self, table=self.table.rename(own), prefix=prefix)
         # Which cells count, and how much, is the same for all models.
         sample.__dict__.update({name: getattr(self, name) for name in _SAME_FOR_ALL_MODELS})
+        if self.used is not self.table:
+            sample.__dict__["used"] = self.used.rename(own)
         return sample
 
     @property

@@ -70,5 +70,23 @@ def test_all_pairs_with_nulls_equal_one_pair_at_a_time(options, is_long, monkeyp
         options |= {"model": "variable", "on": "id"}
     compared = partial(pe.compare, frame, "y", y_score="value" if is_long else MODELS, **options)
     stacked = compared()
-    monkeypatch.setattr(pairing, "_ROWS_IN_A_STACK", 0)
+    monkeypatch.setattr(pairing, "_FIXED_COST_IN_ROWS", -np.inf)
     assert_frame_equal(stacked, compared())
+
+
+@pytest.mark.parametrize("options", [*WEIGHTS, {"strata": "stratum"}], ids=str)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_pairs_of_counts_with_nulls_equal_their_own_comparisons(options, n_classes):
+    rng = np.random.default_rng(0)
+    frame = pl.concat([design(rng)] * 10)
+    names = [f"m{index}" for index in range(8)]
+    labels = {name: pl.Series(rng.integers(n_classes, size=frame.height)) for name in ["y", *names]}
+    frame = frame.with_columns(
+        pl.when(pl.Series(rng.random(frame.height) > 0.05)).then(each).alias(name)
+        for name, each in labels.items()
+    )
+    average = "macro" if n_classes > 2 else None
+    compared = partial(pe.compare, frame, "y", metrics=["accuracy", "recall"], average=average, **options)
+    every = compared(y_pred=names, pairs="all", by="g").drop("p_adjusted")
+    own = compared(y_pred=["m2", "m5"], by="g").drop("p_adjusted")
+    assert_frame_equal(every.filter(baseline_model="m2", model="m5"), own)
