@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from polars_eval.core import limits
 from polars_eval.core.arithmetic import ratio
 from polars_eval.core.binning import Bins
 from polars_eval.core.caching import cached_property
@@ -221,7 +222,14 @@ class Histograms:
     def between(self, given: IntoColumn, edges: Sequence[float]) -> pl.DataFrame:
         """The histogram of numbers in the bins that end at `edges`. It needs the rows."""
         binning = Bins(edges or [0.0], right_closed=True)
-        return self._of_scores(given, _BinCounts(binning=binning, has_many_bins=len(edges) > _FEW_EDGES))
+        has_many_bins = len(edges) > _FEW_EDGES
+        if has_many_bins and not self.source.has(Need.ROWS):
+            sizes = self.between(given, [])["n"]
+            if sizes.sum() <= min(len(sizes) * len(edges), limits.CELLS.value):
+                # An engine searches so many edges slowly, and they would leave nearly a cell for each value.
+                found = self._counted(self._spec(given, self.slicings), _BinCounts(binning=lambda each: each))
+                return found.with_columns(binning(pl.col("bin")).cast(pl.Int64))
+        return self._of_scores(given, _BinCounts(binning=binning, has_many_bins=has_many_bins))
 
     def in_score_bins(self, given: IntoColumn, resolution: int) -> pl.DataFrame:
         """The histogram of numbers in the bins of a summary, with the `low` and `high` number in each."""

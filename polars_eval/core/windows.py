@@ -6,9 +6,10 @@ window that contains its value.
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import time, timedelta
 from functools import partial
 from numbers import Integral
+from typing import Literal
 
 import polars as pl
 
@@ -52,7 +53,8 @@ def rolling(column: IntoColumn, period: str | timedelta | int, *, time_zone: str
         integer column, pass "7i" or 7.
     time_zone
         For times with a zone, the zone whose calendar and clock changes the days follow, such as
-        "Europe/Berlin". By default it is the column's, which on a SQL engine is the session's.
+        "Europe/Berlin". By default it is the column's. A SQL engine keeps no zone with its times, so there
+        a window of days or longer units raises a `DataError` without it, unless the times are whole days.
 
     Returns
     -------
@@ -111,12 +113,13 @@ def _min_length(period: str) -> int:
 class WindowKey(Column):
     """A key of `by` whose slices are trailing windows of this `period`.
 
-    Days are those of `time_zone`, or else of the dtype, whose zone may be only that of an engine's session.
+    Days are those of `time_zone`, or else of the dtype. `zone_in_doubt` says for which times that may be
+    only the zone of an engine's session.
     """
 
     period: str
     time_zone: str | None = None
-    has_zone_of_session: bool = False
+    zone_in_doubt: Literal["none", "daily", "all"] = "none"
 
     @classmethod
     def over(cls, column: Column, period: str, time_zone: str | None = None) -> "WindowKey":
@@ -141,20 +144,29 @@ class WindowKey(Column):
         return cls(column.expr, dtype, column.name, period, time_zone)
 
     def _starts(self, ends: pl.Series) -> pl.Series:
-        """The time just before each window. Raises if the ends are the days of another zone than its own."""
+        """The time just before each window."""
         local = ends.dt.convert_time_zone(self.time_zone) if self.time_zone else ends
         starts = local.dt.offset_by(f"-{self.period}").cast(ends.dtype)
-        is_doubtful = self.has_zone_of_session and _is_zoned(ends.dtype) and not self.time_zone
-        hour = timedelta(hours=1)
-        if is_doubtful and _units(self.period) <= set(_CALENDAR) and (ends.diff() >= 23 * hour).all():
-            near = pl.concat([starts - hour, starts + hour])
-            if near.is_in(ends.implode()).any():
-                raise DataError(
-                    f"the days in {self} follow the clock changes of another zone than the session's, so "
-                    f"windows of {self.period} would hold a day too many; pass your data's zone as "
-                    "`time_zone` to `rolling`, or cast the column to a date in that zone"
-                )
+        if _is_zoned(ends.dtype) and not self.time_zone and _units(self.period) & set(_CALENDAR):
+            self._require_known_days(ends, starts)
         return starts
+
+    def _require_known_days(self, ends: pl.Series, starts: pl.Series) -> None:
+        """Raise if the zone is in doubt, and the days of another could give the windows other times."""
+        is_daily = (ends.diff() >= timedelta(hours=23)).all() and ends.dt.minute().n_unique() == 1
+        if self.zone_in_doubt == "none" or (self.zone_in_doubt == "daily" and not is_daily):
+            return
+        has_months, clock = bool(_units(self.period) & {"mo", "q", "y"}), ends.dt.time()
+        if (clock == (time() if has_months else clock[0])).all():
+            return
+        # A clock change moves a start by an hour. Another date moves it by as much as months differ.
+        reach = timedelta(days=3 if has_months else 0, hours=1)
+        if (ends.search_sorted(starts - reach) < ends.search_sorted(starts + reach, "right")).any():
+            raise DataError(
+                f"{self} has the time zone of an engine's session, or may have, so windows of {self.period} "
+                "could miss the dates and clock changes of another zone; pass your data's zone as "
+                '`time_zone` to `rolling`, such as "UTC", or cast the column to a date in that zone'
+            )
 
     def spans(self, ends: pl.Series) -> pl.DataFrame:
         """The indices of each window's `first` and `last` value among the sorted, unique `ends`."""

@@ -4,6 +4,10 @@ They follow from the unit roundoff of a Float64, 1.1e-16, and from the error of 
 about √n times that (Higham 2002, Accuracy and Stability of Numerical Algorithms, sections 2.6 and 4.2).
 """
 
+import numpy as np
+
+from polars_eval.core.arrays import Flags, Floats, Numbers
+
 # A few operations on one number.
 FORMULA_ROUNDING = 1e-15
 # A mean, or a standard error beside its value.
@@ -19,5 +23,7 @@ QUOTIENT_ROUNDING = 1e-9
 # A number that is recovered from a variance, and so has half the digits of a mean.
 ROOT_ROUNDING = 1e-7
 
-# An error from binning scores matters if it shows in two decimals, and is this share of the standard error.
-VISIBLE_ERROR, SHARE_OF_STD_ERROR = 0.005, 0.25
+
+def bins_are_too_coarse(error_bound: Numbers, std_error: Floats) -> Flags:
+    """Whether an error from binning scores shows in two decimals, and is a quarter of the standard error."""
+    return np.greater(error_bound, np.fmax(0.005, 0.25 * std_error))

@@ -14,7 +14,7 @@ from polars_eval.core.slices import MODEL, grouping_sets, resolve_by, with_overa
 from polars_eval.engine import open_source
 from polars_eval.engine.refusals import Need
 from polars_eval.engine.source import Source
-from polars_eval.inference.tolerances import SHARE_OF_STD_ERROR, VISIBLE_ERROR
+from polars_eval.inference.tolerances import bins_are_too_coarse
 from polars_eval.metrics.confusion import ConfusionMetric
 from polars_eval.metrics.curve import RankingMetric
 from polars_eval.metrics.records import Direction
@@ -148,7 +148,8 @@ class Calls:
         """The result of `evaluate`. Unlike a summary, an engine can rank scores that crowd into few bins."""
         estimates = self.compute(evaluate, **self.options)
         table = EstimateTable(estimates)
-        tolerated = pl.max_horizontal(VISIBLE_ERROR, SHARE_OF_STD_ERROR * table.number("std_error"))
-        if self.summary is not None and estimates.filter(table.number("error_bound") > tolerated).height:
+        errors = estimates.with_columns(bound=table.number("error_bound"), spread=table.number("std_error"))
+        is_coarse = bins_are_too_coarse(errors["bound"].to_numpy(), errors["spread"].to_numpy())
+        if self.summary is not None and is_coarse.any():
             return collect(evaluate(self.frame, **self.options).lazy())
         return estimates

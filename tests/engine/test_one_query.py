@@ -134,14 +134,35 @@ def test_a_curve_from_another_reading_is_an_error(duckdb, many):
         pe.evaluate(drawn, "y", y_score="s", metrics="recall_at_fpr")
 
 
-def test_a_window_of_a_day_follows_the_clock_of_the_sessions_zone():
-    hours = pl.datetime_range(datetime(2026, 3, 28), datetime(2026, 3, 31), "1h", time_zone="Europe/Berlin")
-    frame = pl.select(t=hours, y=1, s=0.5)
-    options = {"y_score": "s", "by": pe.rolling("t", "1d"), "exact": False}
+def berlin_times(step, end=datetime(2026, 4, 1)):
+    times = pl.datetime_range(datetime(2026, 1, 27), end, step, time_zone="Europe/Berlin")
+    return pl.select(t=times, y=1, s=0.5).tail(120)
+
+
+@pytest.mark.parametrize(
+    ("session", "step", "period"),
+    [("Europe/Berlin", "1d", "1mo"), ("Europe/Berlin", "1d", "2d"), ("UTC", "1h", "24h")],
+)
+def test_a_window_needs_no_zone_if_it_is_the_same_in_all(session, step, period):
+    frame, options = berlin_times(step), {"y_score": "s", "metrics": "brier", "by": pe.rolling("t", period)}
     with duckdb.connect() as connection:
-        connection.execute("SET TimeZone = 'Europe/Berlin'")
+        connection.execute(f"SET TimeZone = '{session}'")
         found = pe.evaluate(connection.from_arrow(frame.to_arrow()), "y", **options)
-    assert_frame_equal(found, pe.evaluate(frame, "y", **options))
+    assert_frame_equal(found.cast({"t": frame.schema["t"]}), pe.evaluate(frame, "y", **options))
+
+
+@pytest.mark.parametrize(("end", "period"), [(datetime(2026, 4, 1), "1d12h"), (datetime(2026, 3, 9), "1mo")])
+def test_days_of_another_zone_are_refused_in_drift_and_in_a_summary(duckdb, end, period):
+    table, window = duckdb.from_arrow(berlin_times("1d", end).to_arrow()), pe.rolling("t", period)
+    summary = pe.summarize(table, "y", y_score="s", by="t")
+    if period == "1d12h":
+        # Half a day from every other time, a start can move by an hour.
+        assert pe.evaluate(summary, metrics="brier", by=window)["n"].max() == 2
+        window = pe.rolling("t", "1d")
+    with pytest.raises(pe.DataError, match="clock changes of another zone"):
+        pe.evaluate(summary, metrics="brier", by=window)
+    with pytest.raises(pe.DataError, match="clock changes of another zone"):
+        pe.drift(table, "s", reference=table, by=window)
 
 
 @pytest.mark.parametrize("session", ["UTC", "America/New_York"])
@@ -155,7 +176,7 @@ def test_a_window_follows_the_zone_that_it_names_in_any_session(session, step):
         table = connection.from_arrow(frame.to_arrow())
         found = pe.evaluate(table, "y", by=pe.rolling("t", "1d", time_zone="Europe/Berlin"), **options)
         assert_frame_equal(found.cast({"t": frame.schema["t"]}), expected)
-        for metric in ("roc_auc", "brier") if step == "1d" else ():
+        for metric in ("roc_auc", "brier"):
             with pytest.raises(pe.DataError, match="clock changes of another zone"):
                 pe.evaluate(table, "y", y_score="s", metrics=metric, by=pe.rolling("t", "1d"))
 

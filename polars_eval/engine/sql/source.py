@@ -32,7 +32,7 @@ from polars_eval.engine.sql.features import level_key, ranked_values, side_key
 from polars_eval.engine.sql.long_tables import LongTable
 from polars_eval.engine.sql.queries import Queries
 from polars_eval.engine.sql.stacking import by_model, of_one_pair, stacks_pairs
-from polars_eval.inference.tolerances import SHARE_OF_STD_ERROR, VISIBLE_ERROR
+from polars_eval.inference.tolerances import bins_are_too_coarse
 from polars_eval.spec.arguments import Arguments, as_struct
 from polars_eval.spec.spec import EvalSpec, Inputs, Model, inputs_read
 from polars_eval.statistics.counts.confusion_counts import ONES
@@ -75,7 +75,7 @@ def _too_coarse(plan: Plan, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
                 influences = [each.influence for each in estimates if each.influence]
                 [variance] = own.design.rows.pair_variances(influences, np.array([[0, 1]]))
             error_bound = sum(each.error_bound for each in estimates)
-            found |= error_bound > np.fmax(VISIBLE_ERROR, SHARE_OF_STD_ERROR * np.sqrt(variance))
+            found |= bins_are_too_coarse(error_bound, np.sqrt(variance))
         return pl.DataFrame({"is_coarse": found}), 1
 
     used = dict.fromkeys(name for names in plan.spec.slicings.sets for name in names)
@@ -164,7 +164,7 @@ class SqlSource(Source):
         if argument == "threshold":
             self.require(FEATURES["row_thresholds"])
         if isinstance(column, WindowKey):
-            column = replace(column, has_zone_of_session=True)
+            column = replace(column, zone_in_doubt="all")
         if isinstance(column, MemberKey):
             if not column.has_flags:
                 self.require(FEATURES["member_lists"])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from polars_eval.core.errors import DataError, listed
 from polars_eval.core.labels import Task, label_tuple
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import MODEL, SLICING, Slicings, key_column, resolve_by
+from polars_eval.core.windows import WindowKey
 from polars_eval.engine.cell_checks import as_classes, checked
 from polars_eval.engine.plan import Plan
 from polars_eval.engine.polars.multilabel_columns import with_stored_labels
@@ -98,7 +100,7 @@ class SummarySource(Source):
             # This raises the error that lists the slicings.
             self._contents.slicing_with(unknown)
         try:
-            return resolve_by(by, self.schema, [*reserved, MODEL] if several else reserved)
+            slicings = resolve_by(by, self.schema, [*reserved, MODEL] if several else reserved)
         except pl.exceptions.ColumnNotFoundError as error:
             raise ValueError(
                 Problem(
@@ -106,6 +108,12 @@ class SummarySource(Source):
                     f"its keys are {listed(self.schema)}",
                 )
             ) from error
+        # A summary does not say whether an engine gave it its zone, but daily times show one that is wrong.
+        keys = {
+            name: replace(key, zone_in_doubt="daily") if isinstance(key, WindowKey) else key
+            for name, key in slicings.keys.items()
+        }
+        return replace(slicings, keys=keys)
 
     def resolve_metrics(
         self,
