@@ -7,6 +7,7 @@ from polars_eval.core import limits
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.errors import DataError
 from polars_eval.core.frames import Frame
+from polars_eval.core.runs import Ints
 from polars_eval.core.slices import By
 from polars_eval.detection.arguments import (
     AREA,
@@ -16,9 +17,9 @@ from polars_eval.detection.arguments import (
     detection_function,
     resolve_inputs,
 )
-from polars_eval.detection.dataset import Boxes, SliceNumbers
+from polars_eval.detection.dataset import SliceNumbers
 from polars_eval.detection.loading import load_datasets
-from polars_eval.detection.outcomes import IGNORED, outcomes
+from polars_eval.detection.outcomes import FN, IGNORED, outcomes
 from polars_eval.detection.protocols import ProtocolName, resolve_protocol_at_iou
 from polars_eval.metrics.geometry.boxes import BoxFormat, IntoBox
 
@@ -149,22 +150,18 @@ def confusion_matrix(
             )
             limits.CELLS.refuse_past(cells, what, "pass `sparse=True`, use fewer slices")
 
-        def class_of(side: str, boxes: Boxes) -> pl.Expr:
-            return pl.lit(pl.Series(boxes.label)).gather(pl.col(side)).fill_null(len(dataset.classes))
-
-        counted = outcomes(dataset, rules, across_classes=True).remove(outcome=IGNORED)
-        rows = counted.select(
-            "image",
-            true=class_of("truth", dataset.truths),
-            predicted=class_of("detection", dataset.detections),
-        )
-        return inputs.slicings.stack(_table(rows, names, slicing, sparse) for slicing in dataset.slicings)
+        rows, no_box = outcomes(dataset, rules, across_classes=True), len(dataset.classes)
+        # `NONE` indexes the last label.
+        true = np.append(dataset.truths.label, no_box)[rows.truth]
+        predicted = np.where(rows.outcome == FN, no_box, rows.label)
+        counted = [each[rows.outcome != IGNORED] for each in (rows.image, true, predicted)]
+        return inputs.slicings.stack(_table(counted, names, slicing, sparse) for slicing in dataset.slicings)
 
     return inputs.result(compute)
 
 
-def _table(rows: pl.DataFrame, names: pl.Series, slicing: SliceNumbers, sparse: bool) -> pl.DataFrame:
-    image, true, predicted = (column.to_numpy() for column in rows)
+def _table(rows: list[Ints], names: pl.Series, slicing: SliceNumbers, sparse: bool) -> pl.DataFrame:
+    image, true, predicted = rows
     shape = (max(slicing.count, 1), len(names), len(names))
     cell = np.ravel_multi_index((slicing.slice_of[image], true, predicted), shape)
     if sparse:

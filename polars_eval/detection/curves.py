@@ -1,4 +1,8 @@
-"""Average precision and recall of every class in every slice, from the matched pairs alone."""
+"""Average precision and recall of every class in every slice, from the matched pairs alone.
+
+They follow from counts that add up over images. So the counts without one block of the jackknife are those of
+all images, less those of the block.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,12 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_eval.core.arrays import Flags, Floats, sum_by
+from polars_eval.core.arrays import Flags, Floats
 from polars_eval.core.ordering import descending_order
-from polars_eval.core.runs import Ints, index_in_run, prefix_sums, runs, stable_argsort
+from polars_eval.core.runs import Ints, prefix_sums, runs, stable_argsort
+from polars_eval.detection.average_precision import Curves
 from polars_eval.detection.dataset import Dataset, Detections, SliceNumbers
 from polars_eval.detection.matching import Matches
 from polars_eval.detection.protocols import EvalProtocol
+
+Blocks = NDArray[np.int8]
 
 
 def ranking(detections: Detections, matches: Matches) -> Ints:
@@ -75,105 +82,104 @@ class ByGroup(NamedTuple):
     support: Ints
 
 
-class PrecisionCurves:
-    """The precision-recall curves of all groups, in one size range.
+def _in_block(blocks: Blocks, block: int | None) -> Ints | slice:
+    return slice(None) if block is None else np.flatnonzero(blocks == block)
 
-    `blocks` is the jackknife block of each image, or None if no intervals are needed.
+
+class _Corners:
+    """The corners of the precision-recall curves, with a curve for each IoU threshold and group.
+
+    Precision never falls within a run of matches, so only the end of each run is a point of the curve.
+    `is_matched` is indexed by threshold and pair, `is_hit` by pair, and `in_range` by ranked detection.
     """
 
-    def __init__(self, groups: ClassGroups, protocol: EvalProtocol, size: int, blocks: Ints | None) -> None:
+    def __init__(self, groups: ClassGroups, is_matched: Flags, is_hit: Flags, in_range: Flags) -> None:
+        is_in_range = in_range[groups.position]
+        # All IoU thresholds share the same arrays, because only long NumPy calls run well in parallel.
+        matches = np.flatnonzero(is_matched & (is_hit | is_in_range))
+        threshold = matches // len(is_hit)
+        self.pair = matches - threshold * len(is_hit)
+        curve = threshold * len(groups.keys) + groups.of_pair[self.pair]
+        is_corner = (np.diff(curve, append=-1) != 0) | (np.diff(groups.position[self.pair], append=-1) != 1)
+        self.groups, self.corner, ends = groups, prefix_sums(is_corner)[:-1], np.flatnonzero(is_corner)
+        self.curves, self.last_pair = Curves(curve[ends]), self.pair[ends]
+        self.is_hit, self.is_in_range = is_hit[self.pair], is_in_range[self.pair]
+
+    def counts(self, matches: Ints | slice, positions: Ints) -> list[Ints]:
+        """Down to each corner, the truths found and the detections selected, among some of the images.
+
+        Those have these `matches`, and their detections in the size range have these `positions`.
+        """
+        groups, corner = self.groups, self.corner[matches]
+        hits, matched = (
+            np.bincount(corner[flags[matches]], minlength=len(self.last_pair))
+            for flags in (self.is_hit, self.is_in_range)
+        )
+        above = np.searchsorted(positions, groups.position, "right")
+        above -= np.searchsorted(positions, groups.start)[groups.of_pair]
+        # A detection is selected if it is a hit, or is in the size range and not matched.
+        return [self.curves.cumsum(hits), above[self.last_pair] + self.curves.cumsum(hits - matched)]
+
+
+class SizeRange:
+    """The metrics of all groups in one size range. `blocks` has the jackknife block of each image."""
+
+    def __init__(self, groups: ClassGroups, protocol: EvalProtocol, size: int, blocks: Blocks) -> None:
         truths, detections = groups.dataset.truths, groups.dataset.detections
         self.groups, self.protocol = groups, protocol
         self.suffix, areas = list(protocol.sizes.items())[size]
-        self.counted = truths.counted(*areas)
-        self.is_hit = self.counted[groups.truth]
+        self.is_counted, self.truth_blocks = truths.counted(*areas), blocks[truths.image]
+        is_hit, self.pair_blocks = self.is_counted[groups.truth], self.truth_blocks[groups.truth]
         is_matched = groups.matches.is_matched[size].take(groups.order, axis=1)
-        self.hits = is_matched.sum(axis=0) * self.is_hit
-        if blocks is not None:
-            self.block_of_truth = blocks[truths.image]
+        self.hits = is_matched.sum(axis=0) * is_hit
+        self.limits: dict[str, float] = {
+            f"AR{self.suffix or limit}": limit for limit in protocol.max_detections
+        }
         if groups.ranked is None:
-            return
-        in_range = detections.in_size_range(*areas)[groups.ranked]
-        is_in_range = in_range[groups.position]
-        # All IoU thresholds share the same arrays, because only long NumPy calls run well in parallel.
-        threshold, self.pair = np.nonzero(is_matched & (self.is_hit | is_in_range))
-        self.curve = threshold * len(groups.keys) + groups.of_pair[self.pair]
-        self.is_in_range, self.pair_is_hit = is_in_range[self.pair], self.is_hit[self.pair]
-        self.n_above = prefix_sums(in_range)
-        if blocks is not None:
-            self.positions = np.flatnonzero(in_range)
-            self.block_of_position = blocks.astype(np.int8)[detections.image[groups.ranked[self.positions]]]
-            self.block_of_pair = self.block_of_truth[groups.truth].astype(np.int8)[self.pair]
+            # VOC defines no recall metric, but `by_object` needs one, because it cannot give AP.
+            self.limits = self.limits or {"AR": math.inf}
+        else:
+            in_range = detections.in_size_range(*areas)[groups.ranked]
+            self.corners, self.positions = (
+                _Corners(groups, is_matched, is_hit, in_range),
+                np.flatnonzero(in_range),
+            )
+            self.match_blocks = self.pair_blocks[self.corners.pair]
+            self.position_blocks = blocks[detections.image][groups.ranked[self.positions]]
+        self.totals = self._counts(None)
+
+    def _counts(self, block: int | None) -> list[NDArray[Any]]:
+        """The support, the hits within each limit and the corners' counts, of one block or of all images."""
+        groups, count = self.groups, len(self.groups.keys)
+        truths, pairs = _in_block(self.truth_blocks, block), _in_block(self.pair_blocks, block)
+        support = np.bincount(groups.of_truth[truths][self.is_counted[truths]], minlength=count)
+        hits = [
+            np.bincount(groups.of_pair[pairs], self.hits[pairs] * (groups.rank[pairs] < limit), count)
+            for limit in self.limits.values()
+        ]
+        if groups.ranked is None:
+            return [support, np.array(hits)]
+        positions = self.positions[_in_block(self.position_blocks, block)]
+        return [support, np.array(hits), *self.corners.counts(_in_block(self.match_blocks, block), positions)]
 
     def metrics(self, *, without: int | None) -> Iterator[tuple[str, ByGroup]]:
         """The name and the values of each metric, computed `without` the images of one jackknife block."""
-        groups, protocol, count = self.groups, self.protocol, len(self.groups.keys)
-        counted = self.counted if without is None else self.counted & (self.block_of_truth != without)
-        support = np.bincount(groups.of_truth[counted], minlength=count)
-        if groups.ranked is not None:
-            precision, smooth = self._precision(support, without)
+        counts = self.totals if without is None else map(np.subtract, self.totals, self._counts(without))
+        support, hits, *of_corners = counts
+        thresholds = self.protocol.iou_thresholds
+        if of_corners:
+            found, selected = of_corners
+            areas = self.corners.curves.average_precision(
+                found, selected, np.tile(support, len(thresholds)), self.protocol.recall_points
+            )
+            precision, smooth = np.reshape(areas, (2, len(thresholds), len(support)))
             yield f"AP{self.suffix}", ByGroup(precision.mean(axis=0), smooth.mean(axis=0), support)
             for percent in () if self.suffix else (50, 75):
-                at = [i for i, iou in enumerate(protocol.iou_thresholds) if math.isclose(iou, percent / 100)]
+                at = [i for i, iou in enumerate(thresholds) if math.isclose(iou, percent / 100)]
                 if at:
                     yield f"AP{percent}", ByGroup(precision[at[0]], smooth[at[0]], support)
-                elif not protocol.voc_matching:
-                    yield f"AP{percent}", ByGroup(np.zeros(count), np.zeros(count), np.zeros_like(support))
-        hits, trials = self.hits * counted[groups.truth], support * len(protocol.iou_thresholds)
-        max_ranks: dict[str, float] = {
-            f"AR{self.suffix or limit}": limit for limit in protocol.max_detections
-        }
-        # VOC defines no recall metric, but `by_object` needs one, because it cannot give AP.
-        for name, limit in (max_ranks or ({"AR": math.inf} if groups.ranked is None else {})).items():
-            recall = np.bincount(groups.of_pair, hits * (groups.rank < limit), count) / np.maximum(trials, 1)
+                elif not self.protocol.voc_matching:
+                    yield f"AP{percent}", ByGroup(*np.zeros((3, len(support))))
+        for name, recall in zip(self.limits, hits, strict=True):
+            recall = recall / np.maximum(support * len(thresholds), 1)
             yield name, ByGroup(recall, recall, support)
-
-    def _precision(self, support: Ints, without: int | None) -> Floats:
-        """AP and smooth AP, indexed by IoU threshold and group."""
-        groups, pair, curve = self.groups, self.pair, self.curve
-        is_in_range, is_hit = self.is_in_range, self.pair_is_hit
-        n_above, n_above_start = self.n_above[groups.position], self.n_above[groups.start]
-        if without is not None:
-            removed, kept = self.positions[self.block_of_position == without], self.block_of_pair != without
-            n_above -= np.searchsorted(removed, groups.position)
-            n_above_start -= np.searchsorted(removed, groups.start)
-            is_in_range, is_hit = is_in_range & kept, is_hit & kept
-        # A false positive is a detection in the size range that is not matched.
-        false = (n_above - n_above_start[groups.of_pair])[pair] - count_earlier_in_run(is_in_range, curve)
-        hit, n_thresholds = np.flatnonzero(is_hit), len(self.protocol.iou_thresholds)
-        areas = average_precision(
-            curve[hit], false[hit], np.tile(support, n_thresholds), self.protocol.recall_points
-        )
-        return np.reshape(areas, (2, n_thresholds, len(support)))
-
-
-def count_earlier_in_run(flags: Flags, keys: Ints) -> Ints:
-    """For each entry, the number of earlier entries in its run of keys whose flag is set."""
-    before = prefix_sums(flags)
-    starts, lengths = runs(keys)
-    return before[:-1] - np.repeat(before[starts], lengths)
-
-
-def average_precision(
-    curve: Ints, false: Ints, support: Ints, points: tuple[float, ...] | None
-) -> tuple[Floats, Floats]:
-    """Each curve's AP at the recall `points`, and its smooth AP, which takes the precision at every recall.
-
-    `curve` and `false` give each true positive's curve and the number of false positives above it. `support`
-    is the number of truths of each curve.
-    """
-    found = index_in_run(curve) + 1
-    # Complex numbers compare by real part first, so this running maximum restarts in each curve.
-    precision: NDArray[Any] = np.empty(len(curve), np.complex128)
-    precision.real, precision.imag = -curve, found / (found + false)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    # The envelope is a staircase, with far fewer steps than there are true positives.
-    starts, widths = runs(envelope)
-    curve, heights, before = curve[starts], envelope.imag[starts], found[starts] - 1
-    smooth = sum_by(curve, heights * widths, len(support)) / np.maximum(support, 1)
-    if points is None:
-        return smooth, smooth
-    first, last = np.searchsorted(points, np.array([before, before + widths]) / support[curve], side="right")
-    # A curve's first step includes the recall 0.
-    n_points = last - np.where(before == 0, 0, first)
-    return sum_by(curve, heights * n_points, len(support)) / len(points), smooth

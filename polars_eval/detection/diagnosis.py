@@ -1,83 +1,62 @@
 """Assigns each error its TIDE type (Bolya, Foley, Hays and Hoffman 2020), by the rules of `tidecv`."""
 
 import numpy as np
-import polars as pl
 
-from polars_eval.core.runs import stable_argsort
+from polars_eval.core.arrays import Floats, argmax_by
+from polars_eval.core.runs import Ints, stable_argsort
 from polars_eval.detection.dataset import Dataset
-from polars_eval.detection.outcomes import FN, FP, IGNORED, outcomes
+from polars_eval.detection.outcomes import FN, FP, IGNORED, NONE, Outcomes
 from polars_eval.detection.pairs import find_pairs
 from polars_eval.detection.protocols import EvalProtocol
 
-ERRORS = CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = (
-    "classification",
-    "localization",
-    "both",
-    "duplicate",
-    "background",
-    "missed",
-)
+ERRORS = ("classification", "localization", "both", "duplicate", "background", "missed")
+CLASSIFICATION, LOCALIZATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(ERRORS))
 _BACKGROUND_IOU = 0.1
 
 
-def outcomes_with_errors(dataset: Dataset, protocol: EvalProtocol) -> pl.DataFrame:
-    """The table of `outcomes` with two more columns, `error` and `recovers`.
+def diagnose(rows: Outcomes, dataset: Dataset, protocol: EvalProtocol) -> tuple[Ints, Ints]:
+    """For each row, its type of error and the truth that it recovers. Either may be `NONE`.
 
-    `error` is the TIDE type. `recovers` is the missed truth that a detection would match if its class or its
-    box were corrected. That truth is not counted again as a "missed" error.
+    A detection recovers a missed truth if it would match once its class or its box were corrected. That truth
+    is not counted again as a "missed" error.
     """
-    rows, threshold, outcome = outcomes(dataset, protocol), protocol.iou_thresholds[0], pl.col("outcome")
-    in_crowd = (outcome == IGNORED) & pl.col("truth").is_not_null()
-    unmatched = rows.filter((outcome == FP) | in_crowd)["detection"]
-    nearest = _nearest_truths(dataset, protocol, unmatched, min(_BACKGROUND_IOU, threshold))
-    own, other = pl.col("own_iou"), pl.col("other_iou")
-    error = (
-        pl.when(own <= threshold)
-        .then(pl.lit(LOCALIZATION))
-        .when(other >= threshold)
-        .then(pl.lit(CLASSIFICATION))
-        .when(own >= threshold)
-        .then(pl.lit(DUPLICATE))
-        .when(other > _BACKGROUND_IOU)
-        .then(pl.lit(BOTH))
-        .when((outcome == FP) | in_crowd)
-        .then(pl.lit(BACKGROUND))
+    threshold, is_missed = protocol.iou_thresholds[0], rows.outcome == FN
+    in_crowd = (rows.outcome == IGNORED) & (rows.truth != NONE)
+    unmatched = np.flatnonzero((rows.outcome == FP) | in_crowd)
+    # The search for pairs is faster if each image's boxes are close in memory.
+    unmatched = unmatched[stable_argsort(rows.image[unmatched])]
+    (own, other), (own_iou, other_iou) = _nearest_truths(dataset, protocol, unmatched)
+    error, target, recovers = np.full((3, len(rows.outcome)), NONE)
+    error[unmatched] = kind = np.select(
+        [own_iou <= threshold, other_iou >= threshold, own_iou >= threshold, other_iou > _BACKGROUND_IOU],
+        [LOCALIZATION, CLASSIFICATION, DUPLICATE, BOTH],
+        BACKGROUND,
     )
-    target = pl.when(error == LOCALIZATION).then("own").when(error == CLASSIFICATION).then("other")
-    rows = rows.join(nearest, on="detection", how="left", maintain_order="left")
-    rows = rows.with_columns(error=error, target=target)
-    missed = rows.filter(outcome=FN)["truth"]
-    candidates = rows.filter(pl.col("target").is_in(missed.implode())).sort(
-        "score", descending=True, maintain_order=True
-    )
-    best = candidates.unique("target", keep="first").select("detection", recovers="target")
-    is_missed = (outcome == FN) & ~pl.col("truth").is_in(best["recovers"].implode())
+    target[unmatched] = np.select([kind == LOCALIZATION, kind == CLASSIFICATION], [own, other], NONE)
+
+    candidates = np.flatnonzero(np.isin(target, rows.truth[is_missed]))
+    best = argmax_by(target[candidates], rows.score[candidates], len(dataset.truths))
+    recovering = candidates[best[best != NONE]]
+    recovers[recovering] = target[recovering]
+    error[is_missed] = np.where(best[rows.truth[is_missed]] == NONE, MISSED, NONE)
     # A detection in a crowd costs nothing, so it is an error only if it recovers a missed truth.
-    is_error = (outcome == FP) | pl.col("recovers").is_not_null()
-    rows = rows.join(best, on="detection", how="left", maintain_order="left")
-    return rows.with_columns(error=pl.when(is_missed).then(pl.lit(MISSED)).when(is_error).then("error"))
+    error[in_crowd & (recovers == NONE)] = NONE
+    return error, recovers
 
 
-def _nearest_truths(
-    dataset: Dataset, protocol: EvalProtocol, chosen: pl.Series, min_iou: float
-) -> pl.DataFrame:
-    """For each detection, the truth of its `own` class and the truth of any `other` that it overlaps most."""
+def _nearest_truths(dataset: Dataset, protocol: EvalProtocol, found: Ints) -> tuple[Ints, Floats]:
+    """The first truth that each detection overlaps most, and its IoU or NaN.
+
+    Both have a row for the truths of the detection's own class, and one for those of the other classes.
+    """
     true, detections = np.flatnonzero(~dataset.truths.crowd), dataset.detections
-    truths, found = dataset.truths.take(true), chosen.to_numpy()
-    found = found[stable_argsort(detections.image[found])]
+    true = true[stable_argsort(dataset.truths.image[true])]
+    truths, min_iou = dataset.truths.take(true), min(_BACKGROUND_IOU, protocol.iou_thresholds[0])
     pairs = find_pairs(
         truths, truths.image, detections, found, detections.image[found], min_iou, protocol.voc_matching
     )
-    detection = found[pairs.detection]
-    table = pl.DataFrame(
-        {
-            "detection": detection,
-            "truth": true[pairs.truth],
-            "iou": pairs.iou,
-            "is_own": truths.label[pairs.truth] == detections.label[detection],
-        }
-    )
-    best = table.sort("iou", "truth", descending=[True, False]).unique(["detection", "is_own"], keep="first")
-    own = best.filter("is_own").select("detection", own="truth", own_iou="iou")
-    other = best.filter(is_own=False).select("detection", other="truth", other_iou="iou")
-    return own.join(other, on="detection", how="full", coalesce=True)
+    is_other = truths.label[pairs.truth] != detections.label[found][pairs.detection]
+    group = is_other * len(found) + pairs.detection
+    # The index -1, of a group without pairs, takes the value that is appended.
+    best = argmax_by(group, pairs.iou, 2 * len(found)).reshape(2, -1)
+    return np.append(true[pairs.truth], NONE)[best], np.append(pairs.iou, np.nan)[best]

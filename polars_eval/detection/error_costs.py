@@ -1,15 +1,16 @@
 """How often each type of error occurs, and how much AP it costs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Floats, quotient, sum_by
+from polars_eval.core.arrays import Flags, Floats, quotient, sum_by
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import Frame
 from polars_eval.core.ordering import descending_order
+from polars_eval.core.runs import Ints, index_in_run, runs, stable_argsort
 from polars_eval.core.slices import MODEL, By
 from polars_eval.detection.arguments import (
     AREA,
@@ -19,11 +20,11 @@ from polars_eval.detection.arguments import (
     detection_function,
     resolve_inputs,
 )
-from polars_eval.detection.curves import average_precision, count_earlier_in_run
+from polars_eval.detection.average_precision import Curves
 from polars_eval.detection.dataset import Dataset, SliceNumbers
-from polars_eval.detection.diagnosis import ERRORS, MISSED, outcomes_with_errors
+from polars_eval.detection.diagnosis import ERRORS, diagnose
 from polars_eval.detection.loading import load_datasets
-from polars_eval.detection.outcomes import FN, FP, TP
+from polars_eval.detection.outcomes import FN, FP, NONE, TP, outcomes
 from polars_eval.detection.protocols import EvalProtocol, ProtocolName, resolve_protocol_at_iou
 from polars_eval.metrics.geometry.boxes import BoxFormat, IntoBox
 
@@ -137,68 +138,59 @@ def errors(
 
     def compute() -> pl.DataFrame:
         datasets = load_datasets(inputs, rules)
-        rows = [_error_rows(dataset, rules) for dataset in datasets]
+        tables = [_costs(dataset, rules) for dataset in datasets]
 
-        def table(slicing: SliceNumbers) -> pl.DataFrame:
+        def table(slicing: SliceNumbers, *of_models: pl.DataFrame) -> pl.DataFrame:
             costs = pl.concat(
-                _costs(own, len(datasets[0].classes), slicing, rules).with_columns(pl.lit(name).alias(MODEL))
-                for name, own in zip(inputs.models, rows, strict=True)
+                own.with_columns(pl.lit(name).alias(MODEL))
+                for name, own in zip(inputs.models, of_models, strict=True)
             ).sort("slice", maintain_order=True)
             return slicing.with_keys(costs["slice"], costs)
 
-        return inputs.slicings.stack(map(table, datasets[0].slicings))
+        return inputs.slicings.stack(map(table, datasets[0].slicings, *tables))
 
     return inputs.result(compute)
 
 
-def _error_rows(dataset: Dataset, protocol: EvalProtocol) -> pl.DataFrame:
-    """The outcomes and error types sorted by image, with each detection's `fixed` class once corrected."""
-    fixed = pl.lit(pl.Series(dataset.truths.label)).gather(pl.col("recovers"))
-    rows = outcomes_with_errors(dataset, protocol).select(
-        "image", "label", "outcome", "score", "error", fixed=fixed
-    )
-    return rows.sort("image", maintain_order=True)
-
-
-def _costs(rows: pl.DataFrame, n_classes: int, slicing: SliceNumbers, protocol: EvalProtocol) -> pl.DataFrame:
-    """The `count` and the `ap_gain` of each `error` in each `slice`. A group is one class in one slice."""
-    outcome, first_key = pl.col("outcome"), pl.col("slice") * n_classes
-    rows = rows.with_columns(slice=slicing.slice_of[rows["image"].to_numpy()], hit=outcome == TP)
-    keys = rows.select((first_key + pl.col("label")).unique().sort()).to_series()
-    slices = keys.to_numpy() // n_classes
-
-    def group_of(label: str) -> pl.Expr:
-        return pl.lit(keys).search_sorted(first_key + pl.col(label).fill_null(0)).cast(pl.Int64)
-
-    def mean_ap(ranked: pl.DataFrame, truths: pl.DataFrame) -> Floats:
-        support = np.bincount(truths["group"].to_numpy(), minlength=len(keys))
-        group, hit = ranked["group"].to_numpy(), ranked["hit"].to_numpy()
-        order, _ = descending_order(ranked["score"].to_numpy(), group)
-        group, hit = group[order], hit[order]
-        false = count_earlier_in_run(~hit, group)[hit]
-        precision, _ = average_precision(group[hit], false, support, protocol.recall_points)
-        # Unlike in COCO's AP, a class with detections but no truths is in the mean, with an AP of 0.
-        counted = (support + np.bincount(group, minlength=len(keys))) > 0
-        return quotient(sum_by(slices, precision, slicing.count), sum_by(slices, counted, slicing.count))
-
-    rows = rows.with_columns(group=group_of("label"), fixed_group=group_of("fixed"))
-    truths, is_ranked = rows.filter(outcome.is_in([TP, FN])), outcome.is_in([TP, FP])
-    before, tables = mean_ap(rows.filter(is_ranked), truths), []
+def _costs(dataset: Dataset, protocol: EvalProtocol) -> Iterator[pl.DataFrame]:
+    """For each slicing, the `count` and the `ap_gain` of each `error` in each `slice`."""
+    rows = outcomes(dataset, protocol)
+    error, recovers = diagnose(rows, dataset, protocol)
+    is_hit, by_image = rows.outcome == TP, stable_argsort(rows.image)
+    is_ranked, is_true = is_hit | (rows.outcome == FP), is_hit | (rows.outcome == FN)
     # Among equal scores, `tidecv` puts the errors first once any are fixed.
-    errors_first = rows.sort("hit", maintain_order=True)
-    for error in ERRORS:
-        is_type = pl.col("error").eq_missing(error)
-        is_fixed = is_type & pl.col("fixed").is_not_null()
-        ranked = errors_first.filter(is_fixed | (is_ranked & ~is_type)).select(
-            "score",
-            hit=is_fixed | pl.col("hit"),
-            group=pl.when(is_fixed).then("fixed_group").otherwise("group"),
+    errors_first = by_image[np.argsort(is_hit[by_image], kind="stable")]
+
+    def mean_ap(slicing: SliceNumbers, ranked: Ints, is_fixed: Flags, is_counted: Flags) -> Floats:
+        """Each slice's AP of the `ranked` rows. A fixed one is a hit in the class of its truth."""
+        key = slicing.slice_of[rows.image] * len(dataset.classes) + rows.label
+        key[is_fixed] += dataset.truths.label[recovers[is_fixed]] - rows.label[is_fixed]
+        ranked = ranked[descending_order(rows.score[ranked], key[ranked])[0]]
+        ranked_key, true_key = key[ranked], key[is_counted]
+        # Unlike in COCO's AP, a class with detections but no truths is in the mean, with an AP of 0.
+        keys = np.union1d(ranked_key[runs(ranked_key)[0]], true_key)
+        hits = np.flatnonzero((is_hit | is_fixed)[ranked])
+        curve = np.searchsorted(keys, ranked_key[hits])
+        support = np.bincount(np.searchsorted(keys, true_key), minlength=len(keys))
+        precision, _ = Curves(curve).average_precision(
+            index_in_run(curve) + 1, index_in_run(ranked_key)[hits] + 1, support, protocol.recall_points
         )
-        after = mean_ap(ranked, truths.filter(~is_type) if error == MISSED else truths)
-        costs = {
-            "slice": np.arange(slicing.count),
-            "count": np.bincount(rows.filter(is_type)["slice"].to_numpy(), minlength=slicing.count),
-            "ap_gain": np.maximum(after - before, 0.0),
-        }
-        tables.append(pl.DataFrame(costs, nan_to_null=True).with_columns(error=pl.lit(error)))
-    return pl.concat(tables)
+        of_slice = keys // len(dataset.classes)
+        n_classes = np.bincount(of_slice, minlength=slicing.count).astype(np.float64)
+        return quotient(sum_by(of_slice, precision, slicing.count), n_classes)
+
+    for slicing in dataset.slicings:
+        tables = []
+        before = mean_ap(slicing, by_image[is_ranked[by_image]], np.zeros_like(is_hit), is_true)
+        for number, name in enumerate(ERRORS):
+            is_type = error == number
+            is_fixed = is_type & (recovers != NONE)
+            is_kept = is_fixed | (is_ranked & ~is_type)
+            after = mean_ap(slicing, errors_first[is_kept[errors_first]], is_fixed, is_true & ~is_type)
+            costs = {
+                "slice": np.arange(slicing.count),
+                "count": np.bincount(slicing.slice_of[rows.image[is_type]], minlength=slicing.count),
+                "ap_gain": np.maximum(after - before, 0.0),
+            }
+            tables.append(pl.DataFrame(costs, nan_to_null=True).with_columns(error=pl.lit(name)))
+        yield pl.concat(tables)

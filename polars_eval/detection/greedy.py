@@ -9,39 +9,48 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_eval.core.arrays import Flags
+from polars_eval.core.arrays import Flags, Floats
 from polars_eval.core.runs import Ints, index_in_run, run_bounds, runs, stable_argsort
 from polars_eval.detection.pairs import Pairs
 
 Bits: TypeAlias = NDArray[np.uint64]
 
-BITS = 64
+_BITS = 64
 
 
-def match_greedily(
-    pairs: Pairs, key: Ints, level: Ints, bits_of_level: Bits, counted: Bits, crowd: Flags
-) -> Bits:
-    """For each pair, the bits of the combinations in which it is matched.
+def match_greedily(pairs: Pairs, key: Ints, thresholds: Floats, counted: Flags, crowd: Flags) -> Flags:
+    """Whether each pair is matched, indexed by size range, IoU threshold and pair.
 
     Args:
         pairs: The candidates, sorted by key and descending score, and then by each detection's preference.
         key: The number of each detection's image and class.
-        level: The number of IoU thresholds that each pair reaches.
-        bits_of_level: For each such number, the bits of the combinations that have one of those thresholds.
-        counted: For each truth, the bits of the combinations that do not ignore it.
+        thresholds: The IoU thresholds, in ascending order.
+        counted: For each size range, the truths that it does not ignore.
         crowd: Whether each truth is a crowd, which any number of detections can match.
     """
+    parts, at_once = [], _BITS // len(counted)
+    for part in np.split(thresholds, range(at_once, len(thresholds), at_once)):
+        bits = (1 << np.arange(len(counted) * len(part), dtype=np.uint64)).reshape(len(counted), -1)
+        level = (pairs.iou >= part[:, None]).sum(axis=0, dtype=np.uint8)
+        reached = np.insert(bits.sum(axis=0).cumsum(), 0, 0)[level]
+        matched = _matched_bits(pairs, key, reached, bits.sum(axis=1) @ counted, crowd)
+        flags = np.unpackbits(matched.astype("<u8").view(np.uint8), bitorder="little").reshape(-1, _BITS)
+        parts.append(flags[:, : bits.size].T.reshape(*bits.shape, len(matched)))
+    return np.concatenate(parts, axis=1).view(np.bool_)
+
+
+def _matched_bits(pairs: Pairs, key: Ints, matched: Bits, counted: Bits, crowd: Flags) -> Bits:
+    """`matched` has the combinations whose threshold each pair reaches. Clear those in which it loses."""
     _, n_candidates = runs(pairs.detection)
     has_choice = np.repeat(n_candidates > 1, n_candidates)
     is_contested = np.zeros(len(crowd), np.bool_)
     is_contested[pairs.truth[has_choice]] = True
     in_rounds = has_choice | (is_contested & ~crowd)[pairs.truth]
-    matched = bits_of_level[level]
 
     # Where no detection has a choice, the first to reach a threshold gets the truth, so no loop is needed.
     simple = np.flatnonzero(~in_rounds & ~crowd[pairs.truth])
     simple = simple[stable_argsort(pairs.truth[simple])]
-    matched[simple] &= ~bits_of_level[_best_before(level[simple], pairs.truth[simple])]
+    matched[simple] = _first_in_run(matched[simple], pairs.truth[simple])
 
     taken = np.zeros(len(crowd), np.uint64)
     for chosen in _rounds(np.flatnonzero(in_rounds), pairs.detection, key):
@@ -49,14 +58,6 @@ def match_greedily(
         matched[chosen] = _choose(matched[chosen] & ~taken[truth], counted[truth], pairs.detection[chosen])
         taken[truth] |= matched[chosen] * ~crowd[truth]
     return matched
-
-
-def _best_before(level: Ints, truth: Ints) -> Ints:
-    """The highest level of the earlier pairs with the same truth. Up to that level, the truth is taken."""
-    offset = truth * (BITS + 1)
-    best = np.roll(np.maximum.accumulate(offset + level), 1)
-    best[:1] = 0
-    return np.maximum(best - offset, 0)
 
 
 def _rounds(chosen: Ints, detection: Ints, key: Ints) -> list[Ints]:
@@ -75,10 +76,14 @@ def _choose(free: Bits, counted: Bits, detection: Ints) -> Bits:
     """In each combination, keep a detection's first free truth. Counted truths come before ignored ones."""
     starts, n_candidates = runs(detection)
     free &= counted | ~np.repeat(np.bitwise_or.reduceat(free & counted, starts), n_candidates)
-    earlier = np.zeros_like(free)
-    earlier[1:] = free[:-1] * (detection[1:] == detection[:-1])
-    step, most = 1, n_candidates.max()
-    while step < most - 1:
-        earlier[step:] |= earlier[:-step] * (detection[step:] == detection[:-step])
+    return _first_in_run(free, detection)
+
+
+def _first_in_run(bits: Bits, keys: Ints) -> Bits:
+    """Keep each bit only in the first entry that has it, in each run of equal keys."""
+    earlier, step = np.zeros_like(bits), 1
+    earlier[1:] = bits[:-1] * (keys[1:] == keys[:-1])
+    while (is_same := keys[step:] == keys[:-step]).any():
+        earlier[step:] |= earlier[:-step] * is_same
         step *= 2
-    return free & ~earlier
+    return bits & ~earlier

@@ -1,11 +1,13 @@
 """`match`: a table with one row for each detection and each missed truth."""
 
+import numpy as np
 import polars as pl
 
 from polars_eval.core.columns import IntoColumn, name_of
 from polars_eval.core.frames import Frame, computed_like
+from polars_eval.core.ordering import descending_order
 from polars_eval.core.plans import Schema
-from polars_eval.core.runs import stable_argsort
+from polars_eval.core.runs import Ints, stable_argsort
 from polars_eval.core.slices import By
 from polars_eval.detection.arguments import (
     AREA,
@@ -15,9 +17,10 @@ from polars_eval.detection.arguments import (
     detection_function,
     resolve_inputs,
 )
-from polars_eval.detection.dataset import Boxes, Dataset
-from polars_eval.detection.diagnosis import outcomes_with_errors
+from polars_eval.detection.dataset import Boxes, SliceNumbers
+from polars_eval.detection.diagnosis import ERRORS, diagnose
 from polars_eval.detection.loading import load_datasets
+from polars_eval.detection.outcomes import FN, NONE, OUTCOMES, outcomes
 from polars_eval.detection.protocols import ProtocolName, resolve_protocol_at_iou
 from polars_eval.metrics.geometry.boxes import FIELDS, BoxFormat, IntoBox
 
@@ -145,34 +148,38 @@ def match(
 
     def compute() -> pl.DataFrame:
         (dataset,) = load_datasets(inputs, rules)
-        rows = outcomes_with_errors(dataset, rules).sort(
-            "image", "label", "score", descending=[False, False, True], nulls_last=True, maintain_order=True
-        )
-        table, parts = _with_user_values(rows, dataset, id_name), []
-        for slicing in dataset.slicings:
-            slices = slicing.slice_of[rows["image"].to_numpy()]
-            order = stable_argsort(slices)
-            parts.append(slicing.with_keys(slices[order], table[order]))
-        return inputs.slicings.stack(parts)
+        rows = outcomes(dataset, rules)
+        error, _ = diagnose(rows, dataset, rules)
+        # A missed truth comes after the detections of its image and class.
+        scores = np.fmax(rows.score, dataset.detections.score.min(initial=1.0))
+        order, _ = descending_order(scores, rows.image * len(dataset.classes) + rows.label)
+
+        def table(slicing: SliceNumbers) -> pl.DataFrame:
+            slices = slicing.slice_of[rows.image]
+            row = order[stable_argsort(slices[order])]
+            detection = np.where(rows.outcome[row] == FN, NONE, row)
+            columns = {
+                id_name: dataset.image_ids.gather(rows.image[row]),
+                "class": dataset.classes.gather(rows.label[row]),
+                "outcome": pl.Series(OUTCOMES).gather(rows.outcome[row]),
+                "score": rows.score[row],
+                "iou": rows.iou[row],
+                "error": pl.Series(ERRORS).gather(_or_null(error[row])),
+                **_rows_and_boxes("detection", dataset.detections, _or_null(detection)),
+                **_rows_and_boxes("truth", dataset.truths, _or_null(rows.truth[row])),
+            }
+            return slicing.with_keys(slices[row], pl.DataFrame(columns, nan_to_null=True))
+
+        return inputs.slicings.stack(map(table, dataset.slicings))
 
     ids = {id_name: inputs.image_dtype, "class": inputs.class_dtype}
     return computed_like(inputs.template, compute, {**inputs.slicings.schema, **ids, **_COLUMNS})
 
 
-def _with_user_values(rows: pl.DataFrame, dataset: Dataset, id_name: str) -> pl.DataFrame:
-    """Replace the dataset's indices by the user's ids, classes, row numbers and boxes."""
+def _or_null(indices: Ints) -> pl.Series:
+    return pl.Series(indices).replace(NONE, None)
 
-    def side(name: str, boxes: Boxes) -> list[pl.Series]:
-        corners = pl.DataFrame({field: getattr(boxes, field) for field in FIELDS["xyxy"]})
-        columns = [pl.Series(f"{name}_row", boxes.row), corners.to_struct(f"{name}_box")]
-        return [column.gather(rows[name]) for column in columns]
 
-    return pl.DataFrame(
-        [
-            dataset.image_ids.gather(rows["image"]).alias(id_name),
-            dataset.classes.gather(rows["label"]).alias("class"),
-            *rows.select("outcome", "score", "iou", "error"),
-            *side("detection", dataset.detections),
-            *side("truth", dataset.truths),
-        ]
-    )
+def _rows_and_boxes(side: str, boxes: Boxes, chosen: pl.Series) -> dict[str, pl.Series]:
+    corners = pl.DataFrame({field: getattr(boxes, field) for field in FIELDS["xyxy"]}).to_struct()
+    return {f"{side}_row": pl.Series(boxes.row).gather(chosen), f"{side}_box": corners.gather(chosen)}

@@ -8,10 +8,10 @@ import numpy as np
 from polars_eval.core.arrays import Flags, Floats
 from polars_eval.core.ordering import descending_order
 from polars_eval.core.plans import in_parallel
-from polars_eval.core.runs import Ints, concat_ranges, index_in_run, prefix_sums, runs, stable_argsort
+from polars_eval.core.runs import Ints, index_in_run, prefix_sums, runs, stable_argsort
 from polars_eval.detection.dataset import Dataset, Truths
-from polars_eval.detection.greedy import BITS, Bits, match_greedily
-from polars_eval.detection.pairs import Pairs, find_pairs
+from polars_eval.detection.greedy import match_greedily
+from polars_eval.detection.pairs import find_pairs
 from polars_eval.detection.protocols import EvalProtocol
 
 # Equal boxes can miss an IoU of 1 by rounding. pycocotools allows the same margin.
@@ -82,55 +82,20 @@ def _match_batch(
 
     thresholds = np.minimum(protocol.iou_thresholds, _NEARLY_ONE)
     pairs = find_pairs(truths, truth_key, detections, found, key, thresholds[0], protocol.voc_matching)
-    is_other_class = np.zeros(len(pairs.detection), np.bool_)
+    # Among equal IoUs, VOC prefers the earlier truth and COCO the later one.
+    order = np.arange(len(pairs.truth))[:: 1 if protocol.voc_matching else -1]
     if across_classes:
-        is_other_class = truths.label[pairs.truth] != detections.label[found[pairs.detection]]
-        # A crowd absorbs only detections of its own class.
-        possible = np.flatnonzero(~(is_other_class & truths.crowd[pairs.truth]))
-        pairs, is_other_class = pairs.take(possible), is_other_class[possible]
-    pairs = _by_preference(pairs, is_other_class, protocol.voc_matching)
+        # A truth of the detection's own class comes before those, and a crowd absorbs no other class.
+        is_own = truths.label[pairs.truth] == detections.label[found[pairs.detection]]
+        order = np.append(order[is_own[order]], order[~(is_own | truths.crowd[pairs.truth])[order]])
+    order = order[descending_order(pairs.iou[order], pairs.detection[order])[0]]
+    pairs = pairs.take(order[runs(pairs.detection[order])[0]] if protocol.voc_matching else order)
 
-    at_once = BITS // len(protocol.sizes)
-    parts = [thresholds[start : start + at_once] for start in range(0, len(thresholds), at_once)]
-    words = np.array([_matched_bits(pairs, key, part, truths, protocol) for part in parts])
-    matched = np.flatnonzero(words.any(axis=0))
-    pairs, words = pairs.take(matched), words[:, matched]
-    is_matched = np.empty((len(protocol.sizes), len(thresholds), len(matched)), np.bool_)
-    for size, threshold in np.ndindex(is_matched.shape[:2]):
-        word, bit = divmod(threshold, at_once)
-        is_matched[size, threshold] = words[word] & np.uint64(1 << (size * at_once + bit))
-    iou = np.where(pairs.iou >= _NEARLY_ONE, 1.0, pairs.iou)
+    counted = np.array([truths.counted(*areas) for areas in protocol.sizes.values()])
+    is_matched = match_greedily(pairs, key, thresholds, counted, truths.crowd)
+    matched = np.flatnonzero(is_matched.any(axis=(0, 1)))
+    detection, truth, iou = pairs.take(matched)
+    iou[iou >= _NEARLY_ONE] = 1.0
     return Matches(
-        past_limit, found[pairs.detection], rank[pairs.detection], true[pairs.truth], iou, is_matched
+        past_limit, found[detection], rank[detection], true[truth], iou, is_matched.take(matched, 2)
     )
-
-
-def _by_preference(pairs: Pairs, is_other_class: Flags, voc: bool) -> Pairs:
-    """Sort the pairs by detection and descending IoU. For VOC, keep only each detection's first pair.
-
-    Among equal IoUs, a truth of the detection's own class comes first. After that, COCO prefers the later row
-    and VOC the earlier one.
-    """
-    order = stable_argsort(pairs.detection)
-    starts, n_candidates = runs(pairs.detection[order])
-    several = concat_ranges(starts[n_candidates > 1], n_candidates[n_candidates > 1])
-    competing = order[several]
-    row = pairs.truth[competing] if voc else pairs.truth.max(initial=0) - pairs.truth[competing]
-    competing = competing[stable_argsort(row + (is_other_class[competing] << 30))]
-    order[several] = competing[descending_order(pairs.iou[competing], pairs.detection[competing])[0]]
-    return pairs.take(order[starts] if voc else order)
-
-
-def _matched_bits(
-    pairs: Pairs, key: Ints, thresholds: Floats, truths: Truths, protocol: EvalProtocol
-) -> Bits:
-    """Run `match_greedily` for as many thresholds as fit in 64 bits, split evenly among the size ranges."""
-    width = BITS // len(protocol.sizes)
-    shifts = range(0, width * len(protocol.sizes), width)
-    levels = range(len(thresholds) + 1)
-    bits_of_level = np.array([sum(((1 << n) - 1) << shift for shift in shifts) for n in levels], np.uint64)
-    counted = np.zeros(len(truths), np.uint64)
-    for shift, sizes in zip(shifts, protocol.sizes.values(), strict=True):
-        counted |= truths.counted(*sizes) * np.uint64(((1 << width) - 1) << shift)
-    level = (pairs.iou >= thresholds[:, None]).sum(axis=0, dtype=np.uint8).astype(np.int64)
-    return match_greedily(pairs, key, level, bits_of_level, counted, truths.crowd)

@@ -1,7 +1,8 @@
 """The outcome of each detection and truth at one IoU threshold: true or false positive, missed or ignored."""
 
+from typing import NamedTuple
+
 import numpy as np
-import polars as pl
 
 from polars_eval.core.arrays import Floats
 from polars_eval.core.runs import Ints
@@ -9,33 +10,39 @@ from polars_eval.detection.dataset import Dataset
 from polars_eval.detection.matching import match_boxes
 from polars_eval.detection.protocols import EvalProtocol
 
-OUTCOMES = TP, FP, FN, IGNORED = "tp", "fp", "fn", "ignored"
+OUTCOMES = ("tp", "fp", "fn", "ignored")
+TP, FP, FN, IGNORED = range(len(OUTCOMES))
+# The index of something that is absent, such as the truth of a false positive.
+NONE = -1
 
 
-def outcomes(dataset: Dataset, protocol: EvalProtocol, *, across_classes: bool = False) -> pl.DataFrame:
-    """A table with one row for each detection and each missed truth.
+class Outcomes(NamedTuple):
+    """A row for each detection, in their order, and then for each missed truth. An absent number is NaN.
 
-    Its columns are `image`, `label`, `outcome`, `score`, `iou`, `detection` and `truth`. Images, classes and
-    boxes are given as indices into the dataset.
+    `truth` is the index of the truth that was matched or missed.
     """
+
+    image: Ints
+    label: Ints
+    outcome: Ints
+    score: Floats
+    iou: Floats
+    truth: Ints
+
+
+def outcomes(dataset: Dataset, protocol: EvalProtocol, *, across_classes: bool = False) -> Outcomes:
     truths, detections = dataset.truths, dataset.detections
     matches = match_boxes(dataset, protocol, across_classes=across_classes)
-    outcome = np.full(len(detections), OUTCOMES.index(FP))
-    outcome[matches.past_limit] = OUTCOMES.index(IGNORED)
-    outcome[matches.detection] = np.where(truths.crowd[matches.truth], *map(OUTCOMES.index, (IGNORED, TP)))
-
-    def of_matched(values: Ints | Floats) -> pl.Series:
-        return pl.Series(values).clear(len(detections)).scatter(matches.detection, values)
-
-    found = {
-        "image": detections.image,
-        "label": detections.label,
-        "outcome": pl.Series(OUTCOMES).gather(outcome),
-        "score": detections.score,
-        "iou": of_matched(matches.iou),
-        "detection": np.arange(len(detections)),
-        "truth": of_matched(matches.truth),
-    }
-    truth = matches.missed(truths)
-    missed = pl.DataFrame({"image": truths.image[truth], "label": truths.label[truth], "truth": truth})
-    return pl.concat([pl.DataFrame(found), missed.with_columns(outcome=pl.lit(FN))], how="diagonal")
+    missed = matches.missed(truths)
+    rows = Outcomes(
+        image=np.append(detections.image, truths.image[missed]),
+        label=np.append(detections.label, truths.label[missed]),
+        outcome=np.repeat([FP, FN], [len(detections), len(missed)]),
+        score=np.append(detections.score, np.full(len(missed), np.nan)),
+        iou=np.full(len(detections) + len(missed), np.nan),
+        truth=np.append(np.full(len(detections), NONE), missed),
+    )
+    rows.outcome[matches.past_limit] = IGNORED
+    rows.outcome[matches.detection] = np.where(truths.crowd[matches.truth], IGNORED, TP)
+    rows.iou[matches.detection], rows.truth[matches.detection] = matches.iou, matches.truth
+    return rows

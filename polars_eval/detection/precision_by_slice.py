@@ -19,7 +19,7 @@ from polars_eval.core.problems import Problem
 from polars_eval.core.runs import Ints
 from polars_eval.detection.arguments import DetectionInputs
 from polars_eval.detection.cautions import check_max_detections
-from polars_eval.detection.curves import ByGroup, ClassGroups, PrecisionCurves, ranking
+from polars_eval.detection.curves import Blocks, ByGroup, ClassGroups, SizeRange, ranking
 from polars_eval.detection.dataset import Dataset, SliceNumbers
 from polars_eval.detection.loading import load_datasets
 from polars_eval.detection.matching import match_boxes
@@ -159,14 +159,16 @@ def _results(
     keys += [dataset.classes.gather(rows % n_classes).alias("class")] if per_class else []
 
     too_many = seed is not None and len(rows) > limits.RESAMPLED_SLICES.value
-    blocks, jackknife = None, None
+    blocks, jackknife = np.zeros(len(dataset.image_ids), np.int8), None
     if seed is not None and not too_many:
         blocks, units = _assign_blocks(dataset, slicing, seed)
         jackknife = Jackknife(units[image_slices])
     results = [
         ModelResults(
             groups.dataset,
-            _means(groups, np.searchsorted(rows, row), len(rows), protocol, blocks),
+            _means(
+                groups, np.searchsorted(rows, row), len(rows), protocol, blocks, GROUPS if jackknife else 0
+            ),
             np.isin(rows, row) | is_dense,
         )
         for groups, row in zip(models, model_rows, strict=True)
@@ -174,7 +176,7 @@ def _results(
     return SlicingResults(keys, slices, slicing.slice_of, image_slices, results, jackknife, too_many)
 
 
-def _assign_blocks(dataset: Dataset, slicing: SliceNumbers, seed: int) -> tuple[Ints, Floats]:
+def _assign_blocks(dataset: Dataset, slicing: SliceNumbers, seed: int) -> tuple[Blocks, Floats]:
     """The jackknife block of each image, and the number of clusters in each block of each slice."""
     n_images = max(len(dataset.image_ids), 1)
     units, unit_of = np.unique(slicing.slice_of * n_images + dataset.clusters, return_inverse=True)
@@ -185,32 +187,31 @@ def _assign_blocks(dataset: Dataset, slicing: SliceNumbers, seed: int) -> tuple[
         of_clusters = dataset.strata[np.unique(dataset.clusters, return_index=True)[1]]
         blocks = stratified_groups(of_clusters, seed)[units % n_images]
     counts = np.bincount(slices * GROUPS + blocks, minlength=slicing.count * GROUPS)
-    return blocks[unit_of], counts.reshape(-1, GROUPS).astype(np.float64)
+    return blocks.astype(np.int8)[unit_of], counts.reshape(-1, GROUPS).astype(np.float64)
 
 
 def _means(
-    groups: ClassGroups, row: Ints, n_rows: int, protocol: EvalProtocol, blocks: Ints | None
+    groups: ClassGroups, row: Ints, n_rows: int, protocol: EvalProtocol, blocks: Blocks, n_blocks: int
 ) -> dict[str, MetricValues]:
     """Each metric's mean over the classes that have truths. `row` is the result row of each group."""
 
-    def of_all_images(size: int) -> tuple[PrecisionCurves, dict[str, ByGroup]]:
-        curves = PrecisionCurves(groups, protocol, size, blocks)
-        return curves, dict(curves.metrics(without=None))
+    def of_all_images(size: int) -> tuple[SizeRange, dict[str, ByGroup]]:
+        size_range = SizeRange(groups, protocol, size, blocks)
+        return size_range, dict(size_range.metrics(without=None))
 
     def mean(found: ByGroup) -> tuple[Floats, Floats]:
         classes = sum_by(row, found.support > 0, n_rows)
         return quotient(sum_by(row, found.value, n_rows), classes), classes
 
     sizes, results = in_parallel(of_all_images, range(len(protocol.sizes))), {}
-    n_blocks = 0 if blocks is None else GROUPS
     for _, metrics in sizes:
         for name, found in metrics.items():
             (value, classes), support = mean(found), sum_by(row, found.support, n_rows)
             results[name] = MetricValues(value, support, classes, *np.empty((2, n_rows, n_blocks)))
 
-    def leave_out(job: tuple[tuple[PrecisionCurves, dict[str, ByGroup]], int]) -> None:
-        (curves, metrics), block = job
-        for name, found in curves.metrics(without=block):
+    def leave_out(job: tuple[tuple[SizeRange, dict[str, ByGroup]], int]) -> None:
+        (size_range, metrics), block = job
+        for name, found in size_range.metrics(without=block):
             change, result = (found.smooth - metrics[name].smooth) * (found.support > 0), results[name]
             result.left_out[:, block] = mean(found)[0]
             result.smooth_change[:, block] = quotient(sum_by(row, change, n_rows), result.n_classes)

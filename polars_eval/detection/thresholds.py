@@ -1,7 +1,5 @@
 """Precision and recall of a detector at every confidence threshold."""
 
-import math
-
 import numpy as np
 import polars as pl
 
@@ -18,16 +16,16 @@ from polars_eval.detection.arguments import (
 )
 from polars_eval.detection.dataset import Dataset, SliceNumbers
 from polars_eval.detection.loading import load_datasets
-from polars_eval.detection.outcomes import FN, FP, TP, outcomes
+from polars_eval.detection.outcomes import FN, FP, TP, Outcomes, outcomes
 from polars_eval.detection.protocols import ProtocolName, resolve_protocol_at_iou
-from polars_eval.metrics.classification.predictive_values import PRECISION
 from polars_eval.metrics.classification.rates import RECALL
 from polars_eval.metrics.confusion import Counts
 from polars_eval.metrics.geometry.boxes import BoxFormat, IntoBox
+from polars_eval.tables.thresholds import threshold_table
 
 _COLUMNS = pl.Schema(
     {"threshold": pl.Float64}
-    | dict.fromkeys([TP, FP, FN], pl.Int64)
+    | dict.fromkeys(["tp", "fp", "fn"], pl.Int64)
     | dict.fromkeys(["precision", "recall"], pl.Float64)
 )
 
@@ -148,22 +146,20 @@ def pr_table(
     return inputs.result(compute)
 
 
-def _table(rows: pl.DataFrame, dataset: Dataset, slicing: SliceNumbers, per_class: bool) -> pl.DataFrame:
-    keys, outcome = ["slice", "label"] if per_class else ["slice"], pl.col("outcome")
-    rows = rows.with_columns(slice=slicing.slice_of[rows["image"].to_numpy()])
-    groups = rows.select(keys).unique() if per_class else pl.DataFrame({"slice": np.arange(slicing.count)})
-    counts = Counts.from_columns()._replace(tn=pl.lit(None, pl.Float64))
-
-    def running(cell: str) -> pl.Expr:
-        return pl.col(cell).cum_sum().over(keys)
-
-    table = (
-        pl.concat([groups, rows.filter(outcome.is_in([TP, FP, FN]))], how="diagonal")
-        .group_by(*keys, threshold=pl.col("score").fill_null(math.inf))
-        .agg((outcome == cell).sum().cast(pl.Int64).alias(cell) for cell in (TP, FP, FN))
-        .sort(*keys, "threshold", descending=[*(False for _ in keys), True])
-        .with_columns(running(TP), running(FP), fn=(pl.col(TP) + pl.col(FN)).sum().over(keys) - running(TP))
-        .with_columns(precision=PRECISION.formula(counts), recall=RECALL.formula(counts))
-    )
-    classes = [dataset.classes.gather(table["label"]).alias("class")] if per_class else []
-    return slicing.with_keys(table["slice"], table.select(*_COLUMNS).with_columns(classes))
+def _table(rows: Outcomes, dataset: Dataset, slicing: SliceNumbers, per_class: bool) -> pl.DataFrame:
+    """The `threshold_table` of the hits among the detections, with the missed truths added to `fn`."""
+    curve, width = slicing.slice_of[rows.image], len(dataset.classes) if per_class else 1
+    if per_class:
+        curve = curve * width + rows.label
+    ranked = pl.DataFrame({"curve": curve, "hit": rows.outcome == TP, "score": rows.score})
+    # A row without a score gives a curve its point at +inf, even if it has no detections.
+    curves = pl.DataFrame({"curve": np.unique(curve) if per_class else np.arange(slicing.count)})
+    ranked = pl.concat([curves, ranked.filter(np.isin(rows.outcome, [TP, FP]))], how="diagonal")
+    table = threshold_table(ranked, "hit", "score", by="curve", metrics="precision", exact=True)
+    missed = np.bincount(curve[rows.outcome == FN], minlength=slicing.count * width)
+    slices, labels = np.divmod(table["curve"].to_numpy(), width)
+    table = table.with_columns(pl.col("fn") + missed[table["curve"].to_numpy()])
+    table = table.with_columns(recall=RECALL.formula(Counts.from_columns()))
+    if per_class:
+        table = table.with_columns(dataset.classes.gather(labels).alias("class"))
+    return slicing.with_keys(slices, table)

@@ -19,7 +19,7 @@ from polars_eval.core.columns import Column
 from polars_eval.core.errors import DataError, import_extra, warn
 from polars_eval.core.plans import in_parallel
 from polars_eval.core.problems import Problem
-from polars_eval.core.runs import Ints, prefix_sums, run_bounds, stable_argsort
+from polars_eval.core.runs import Ints, prefix_sums, run_bounds
 
 MASK = pl.Struct({"size": pl.List(pl.Int64), "counts": pl.String})
 # With more pixels, a run no longer fits the six characters that pycocotools allows for it.
@@ -203,13 +203,13 @@ def bounding_boxes(masks: pl.Series) -> pl.DataFrame:
 
 
 def mask_iou(
-    detections: NDArray[np.object_], truths: NDArray[np.object_], truth: Ints, are_crowds: bool
+    detections: NDArray[np.object_], truths: NDArray[np.object_], truth: Ints, is_crowd: NDArray[np.bool_]
 ) -> Floats:
-    """The mask IoU of each detection with its `truth`. For crowds, the share of the detection inside it."""
-    library, iou, order = _pycocotools(), np.empty(len(truth)), stable_argsort(truth)
-    for start, end in run_bounds(truth[order]):
-        pairs = order[start:end]
-        iou[pairs] = library.iou(list(detections[pairs]), [truths[truth[pairs[0]]]], [int(are_crowds)])[:, 0]
+    """The mask IoU of each detection with its `truth`, which is sorted. For a crowd, the share inside it."""
+    library, iou = _pycocotools(), np.empty(len(truth))
+    for start, end in run_bounds(truth):
+        own = truth[start]
+        iou[start:end] = library.iou(list(detections[start:end]), [truths[own]], [int(is_crowd[own])])[:, 0]
     return iou
 
 

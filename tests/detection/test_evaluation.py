@@ -108,12 +108,12 @@ def test_a_class_of_a_slice_equals_pycocotools(make_scene):
         assert values(rows) == stats(scene.pycocotools(imgIds=ids, catIds=[label]))
 
 
-@pytest.mark.parametrize("few_truths", [0, 1000])
-def test_batches_and_the_search_for_pairs_change_nothing(make_scene, monkeypatch, few_truths):
+@pytest.mark.parametrize("x_steps", [1, 1000])
+def test_batches_and_the_search_for_pairs_change_nothing(make_scene, monkeypatch, x_steps):
     scene = make_scene(24)
     whole = evaluate(scene.truths, scene.detections, box_format="xywh")
     monkeypatch.setattr(pairs, "_PAIRS_AT_ONCE", 7)
-    monkeypatch.setattr(pairs, "_FEW_TRUTHS", few_truths)
+    monkeypatch.setattr(pairs, "_X_STEPS", x_steps)
     monkeypatch.setattr(matching, "_DETECTIONS_AT_ONCE", 20)
     assert_frame_equal(evaluate(scene.truths, scene.detections, box_format="xywh"), whole, check_exact=True)
 
