@@ -27,7 +27,7 @@ def test_drift_and_windows_are_those_of_polars(load_elsewhere, rows):
 
 
 @without_spark("load_elsewhere")
-def test_drift_of_many_slices_with_their_own_quantiles_is_that_of_polars(duckdb):
+def test_drift_of_many_slices_with_their_own_quantiles_is_that_of_polars(load_elsewhere):
     rng = np.random.default_rng(0)
     now, then = (
         pl.DataFrame({"g": np.arange(4000) % 150, "x": rng.normal(size=4000)}).with_columns(
@@ -35,10 +35,11 @@ def test_drift_of_many_slices_with_their_own_quantiles_is_that_of_polars(duckdb)
         )
         for _ in range(2)
     )
-    found = pe.drift(duckdb.from_arrow(now.to_arrow()), "x", reference=then, by="g")
+    found = pe.drift(load_elsewhere(now), "x", reference=then, by="g")
     assert_frame_equal(found, pe.drift(now, "x", reference=then, by="g"))
 
 
+@without_spark("load_elsewhere")
 def test_frequent_values_narrow_floats_and_empty_columns_drift_as_in_polars(load_elsewhere):
     rng = np.random.default_rng(0)
     codes, g = np.repeat([1, 0, 2], [910, 80, 10]), rng.choice(["a", "b"], 1000)
