@@ -4,13 +4,14 @@ Every slice uses the same random numbers, so its interval depends only on its ow
 not depend on the order of the rows, or on which other slices are in the table.
 """
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import special
 
 from polars_eval.core.arrays import Bounds, Floats, choose_bounds
+from polars_eval.inference.distinct import once_for_equal
 from polars_eval.inference.estimate import Estimate, IntervalMethod
 from polars_eval.inference.intervals import without_variance
 from polars_eval.inference.tolerances import MEAN_ROUNDING
@@ -18,30 +19,31 @@ from polars_eval.inference.tolerances import MEAN_ROUNDING
 DRAWS = 1021
 # Korobov's lattice with this many points covers a few dimensions more evenly than independent draws.
 _LATTICE_STEP = 76
+_CELLS = 4
 _VALUES_AT_ONCE = 500_000
 # If a larger share of the draws is undefined, the others are not representative, so there is no interval.
 MAX_UNDEFINED = 0.1
 
 
 @lru_cache(maxsize=8)
-def _lattice(seed: int, dimensions: int) -> tuple[Floats, Floats]:
-    """Quasi-random normals and logarithms of uniforms, each by dimension and draw."""
-    steps = np.array([pow(_LATTICE_STEP, power, DRAWS) for power in range(2 * dimensions)])
-    shift = np.random.default_rng(seed).random(2 * dimensions)
+def _lattice(seed: int) -> tuple[Floats, Floats]:
+    """Quasi-random normals and logarithms of uniforms, each by cell and draw."""
+    steps = np.array([pow(_LATTICE_STEP, power, DRAWS) for power in range(2 * _CELLS)])
+    shift = np.random.default_rng(seed).random(2 * _CELLS)
     points = (steps[:, None] * np.arange(DRAWS) / DRAWS + shift[:, None]) % 1
-    return special.ndtri(points[:dimensions]), np.log(points[dimensions:])
+    return special.ndtri(points[:_CELLS]), np.log(points[_CELLS:])
 
 
-def gamma_draws(shapes: Floats, seed: int) -> Floats:
-    """Gamma variates by cell, slice and draw, for `shapes` by slice and cell.
+def gamma_draws(cell: int, seed: int, shape: Floats, scale: Floats) -> Floats:
+    """Gamma variates by slice and draw. Those of the four cells are independent.
 
     A gamma variate of shape a is one of shape a + 1, from the Wilson-Hilferty approximation, times a uniform
     variate to the power 1 / a. Unlike rejection sampling, this is a smooth function of a.
     """
-    normals, log_uniforms = (values[:, None, :] for values in _lattice(seed, shapes.shape[1]))
-    shape = shapes.T[:, :, None]
-    root = np.maximum(1 - 1 / (9 * (shape + 1)) + normals / np.sqrt(9 * (shape + 1)), 0.01)
-    draws: Floats = (shape + 1) * root * root * root * np.exp(log_uniforms / shape)
+    normals, log_uniforms = _lattice(seed)
+    shape, scale = shape[:, None], scale[:, None]
+    root = np.maximum(1 - 1 / (9 * (shape + 1)) + normals[cell] / np.sqrt(9 * (shape + 1)), 0.01)
+    draws: Floats = scale * (shape + 1) * root * root * root * np.exp(log_uniforms[cell] / shape)
     return draws
 
 
@@ -73,31 +75,43 @@ def tail_quantiles(draws: Floats, z: Floats) -> tuple[Floats, Floats]:
 
 
 def dirichlet(
-    formula: Callable[[Floats], Floats], weight: Floats, sum_w2: Floats, usual: Floats, seed: int
+    formula: Callable[[Sequence[Floats]], Floats],
+    weight: Floats,
+    sum_w2: Floats,
+    usual: Floats,
+    seed: int,
+    *,
+    reads_total: bool,
 ) -> IntervalMethod:
-    """The quantiles of a formula over Dirichlet draws of the cells' shares, with Jeffreys' prior.
+    """The quantiles of a formula over Dirichlet draws of four cells' shares, with Jeffreys' prior.
 
     The arrays are by cell and slice. The prior's half row has the `usual` weight of a row that could fall
-    in the cell. A cell's total is the gamma variate with that mean and variance (Fay and Feuer 1997).
+    in the cell. A cell's total is the gamma variate with that mean and variance (Fay and Feuer 1997). For a
+    formula that `reads_total`, and not just the shares, each draw is scaled to the slice's total.
     """
-    cells = len(weight)
+
+    def quantiles(*parameters: Floats) -> Floats:
+        z, total, shapes, scales = *parameters[:2], parameters[2:-_CELLS], parameters[-_CELLS:]
+        found = np.empty((2, len(z)))
+        for batch in batches(len(z), _CELLS):
+            draws = [
+                once_for_equal(partial(gamma_draws, cell, seed), shapes[cell][batch], scales[cell][batch])
+                for cell in range(_CELLS)
+            ]
+            if reads_total:
+                factor = total[batch, None] / sum(draws)
+                draws = [each * factor for each in draws]
+            found[:, batch] = tail_quantiles(formula(draws), z[batch])
+        return found.T
 
     def bounds(estimate: Estimate, z: Floats) -> Bounds:
         prior = usual * np.maximum(estimate.design_effect, 1.0)
         mean, variance = weight + prior / 2, sum_w2 * estimate.design_effect + prior**2 / 2
-        shapes, unit = mean**2 / variance, variance / mean
-        table = np.nan_to_num(np.vstack([shapes, unit, weight.sum(0), z]).T, nan=1.0)
-        index = np.arange(len(table))
-        if len(table) > 100:
-            # Small slices often have the same counts.
-            table, index = np.unique(table, axis=0, return_inverse=True)
-        low, high = np.empty(len(table)), np.empty(len(table))
-        for batch in batches(len(table), cells):
-            draws = gamma_draws(table[batch, :cells], seed) * table[batch, cells:-2].T[:, :, None]
-            # A user's formula may be a total, which depends on the sum of the cells as well.
-            draws *= table[batch, -2, None] / draws.sum(0)
-            low[batch], high[batch] = tail_quantiles(formula(draws), table[batch, -1])
-        return low[index.ravel()], high[index.ravel()]
+        parameters = np.vstack([z, weight.sum(0), mean**2 / variance, variance / mean])
+        # The slices that get no interval all count as one.
+        parameters[np.isnan(parameters + z + estimate.value)] = 1.0
+        low, high = once_for_equal(quantiles, *parameters).T
+        return low, high
 
     return IntervalMethod("dirichlet", bounds, is_resampled=True)
 

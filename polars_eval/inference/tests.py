@@ -5,6 +5,7 @@ import polars as pl
 from scipy import special
 
 from polars_eval.core.arrays import Bounds, Floats, Numbers
+from polars_eval.inference.distinct import once_for_equal
 from polars_eval.inference.intervals import clopper_pearson_lower
 
 # The level of a test that withholds a result. Two nulls in a class of two rows have a chance of 1e-4, so a
@@ -48,8 +49,5 @@ def fisher_upper(hits: Floats, trials: Floats, other_hits: Floats, other_trials:
     """Fisher's exact one-sided p-value that the first group has the higher share. Counts are rounded."""
     from scipy.stats import hypergeom
 
-    # The test is slow, and small slices often have the same counts.
-    counts, index = np.unique(np.round([hits, trials, other_hits, other_trials]), axis=1, return_inverse=True)
-    hits, trials, other_hits, other_trials = counts
-    p_values: Floats = hypergeom.sf(hits - 1, trials + other_trials, hits + other_hits, trials)
-    return p_values[index.ravel()]
+    hits, trials, other_hits, other_trials = np.round([hits, trials, other_hits, other_trials])
+    return once_for_equal(hypergeom.sf, hits - 1, trials + other_trials, hits + other_hits, trials)

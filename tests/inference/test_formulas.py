@@ -21,7 +21,7 @@ def test_gamma_interval_is_chi_squared_for_squared_normals():
 
 @pytest.mark.parametrize("shape", [0.5, 1.5, 20.5, 1e9])
 def test_gamma_draws_follow_their_law(shape):
-    draws = resampling.gamma_draws(np.full((1, 4), shape), seed=0)[:, 0]
+    draws = [resampling.gamma_draws(cell, 0, np.array([shape]), np.ones(1))[0] for cell in range(4)]
     assert max(stats.kstest(cell, stats.gamma(shape).cdf).statistic for cell in draws) < 0.025
     assert np.abs(np.corrcoef(draws) - np.eye(4)).max() < 0.06
 

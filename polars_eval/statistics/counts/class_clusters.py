@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Floats, Indices, representatives, sum_by
+from polars_eval.core.arrays import Floats, representatives, sum_by
 from polars_eval.inference.clusters import numbered
 from polars_eval.metrics.confusion import Counts
 from polars_eval.statistics.counts.class_counts import sample_of_counts
-from polars_eval.statistics.counts.label_counts import LISTED, flat, has_label_sets
+from polars_eval.statistics.counts.label_counts import LISTED, listed_outcomes
 from polars_eval.statistics.sample import COPIES, STRATUM, Sample
 
 
@@ -20,15 +20,6 @@ def has_cluster_counts(sample: Sample, *, reads_tn: bool) -> bool:
     return "cluster" in columns and not needs_rows and not (reads_tn and spec.has_weights)
 
 
-def _listed(sample: Sample) -> list[tuple[Indices, Indices]]:
-    """For tp, fp and fn, the row and the class of each such outcome."""
-    if has_label_sets(sample):
-        return [flat(sample.used[cell]) for cell in LISTED]
-    true, predicted = (sample.used[side].to_numpy() for side in ("true", "pred"))
-    hits, misses = np.flatnonzero(true == predicted), np.flatnonzero(true != predicted)
-    return [(hits, true[hits]), (misses, predicted[misses]), (misses, true[misses])]
-
-
 def clusters_against_rest(sample: Sample, *, reads_tn: bool) -> Sample:
     """A binary sample with one slice for each slice and class, built from the counts of each cluster.
 
@@ -36,7 +27,7 @@ def clusters_against_rest(sample: Sample, *, reads_tn: bool) -> Sample:
     so all such clusters of one size are `COPIES` in one entry. Unless a metric `reads_tn`, their size does
     not matter.
     """
-    used, width, listed = sample.used, len(sample.classes), _listed(sample)
+    used, width, listed = sample.used, len(sample.classes), listed_outcomes(sample.used)
     is_first, clusters = numbered(representatives(used["cluster"], used["slice"].to_numpy()))
     slices = used["slice"].to_numpy()[is_first]
     sizes = sum_by(clusters, sample.rows_in(used) * reads_tn).astype(np.int64)
@@ -53,9 +44,7 @@ def clusters_against_rest(sample: Sample, *, reads_tn: bool) -> Sample:
 
     copies = of_entries(np.ones(len(slices)))
 
-    def summed(values: Floats, cells: pl.DataFrame) -> Floats:
-        of_rows = np.zeros(used.height)
-        of_rows[cells["index"].to_numpy()] = values
+    def summed(of_rows: Floats) -> Floats:
         sums = {
             cell: sum_by(own, of_rows[rows], len(copies))
             for cell, own, (rows, _) in zip(LISTED, by_outcome, listed, strict=True)
@@ -63,7 +52,7 @@ def clusters_against_rest(sample: Sample, *, reads_tn: bool) -> Sample:
         table = pl.DataFrame(sums | {"total": of_entries(sum_by(clusters, of_rows)) * (copies > 0)})
         return table.select(**Counts.out_of(*map(pl.col, ("total", *LISTED)))._asdict()).to_numpy()
 
-    counts = sample_of_counts(replace(sample, table=used.with_row_index()), summed)
+    counts = sample_of_counts(sample, summed)
     without_class = slices[is_first_of_kind, None] * width + np.arange(width)
     columns = {"slice": np.append(slices[owners] * width + classes, without_class), COPIES: copies}
     table = counts.table.rename({"slice": "cluster"}).filter(pl.col("rows") > 0)

@@ -1,6 +1,6 @@
 """One-vs-rest: the confusion counts of each class, and samples that treat each class as a binary problem."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +8,10 @@ import polars as pl
 
 from polars_eval.core import limits
 from polars_eval.core.arrays import Floats, Indices, sum_by
-from polars_eval.core.caching import cached_property
+from polars_eval.inference.distinct import distinct_codes
 from polars_eval.metrics.confusion import CELLS, Counts
-from polars_eval.spec.spec import EvalSpec
-from polars_eval.statistics.counts.label_counts import LabelCounts, has_label_sets, indicators
+from polars_eval.spec.spec import EvalSpec, classes_of
+from polars_eval.statistics.counts.label_counts import LISTED, has_label_sets, indicators, listed_outcomes
 from polars_eval.statistics.sample import OBSERVATIONS, STRATUM, STRATUM_SIZE, Sample
 
 
@@ -30,43 +30,67 @@ def require_room(spec: EvalSpec, n_slices: int, n_classes: int, *, is_matrix: bo
 
 @dataclass(frozen=True, eq=False)
 class ClassCounts:
-    """One-vs-rest counts, sorted by slice and class. Unless `dense`, absent classes are left out."""
+    """The one-vs-rest counts of some cells of a sample, with an entry for each slice and class, in order.
+
+    Attributes:
+        sample: The sample.
+        cells: The cells that are counted.
+        slices: The slice of each entry.
+        outcomes: For tp, fp and fn, the cell and the entry of each such outcome.
+        times: The number of classes that each entry stands for.
+    """
 
     sample: Sample
-    dense: bool
+    cells: pl.DataFrame
+    slices: Indices
+    outcomes: Sequence[tuple[Indices, Indices]]
+    times: Floats
 
-    @property
-    def _width(self) -> int:
-        return max(len(self.sample.classes), 1)
+    def of(self, values: Floats) -> pl.DataFrame:
+        """Sum a value of each cell into the `tp`, `fp`, `fn` and `tn` of each entry."""
+        sums = (sum_by(entries, values[cells], len(self.slices)) for cells, entries in self.outcomes)
+        table = pl.DataFrame(dict(zip(LISTED, sums, strict=True)))
+        tp, fp, fn = map(pl.col, LISTED)
 
-    def _codes(self, cells: pl.DataFrame) -> list[Indices]:
-        first = cells["slice"].to_numpy() * self._width
-        return [first + cells[side].to_numpy() for side in ("true", "pred")]
+        def in_slice(slices: Indices, parts: Floats) -> pl.Expr:
+            return pl.lit(pl.Series(sum_by(slices, parts, self.sample.n_slices)[self.slices]))
 
-    @cached_property
-    def _entries(self) -> Indices:
-        if self.dense:
-            require_room(self.sample.spec, self.sample.n_slices, len(self.sample.classes))
-            return np.arange(self.sample.n_slices * len(self.sample.classes))
-        return pl.Series(np.concatenate(self._codes(self.sample.cells))).unique().sort().to_numpy()
+        if has_label_sets(self.sample):
+            counts = Counts.out_of(in_slice(self.cells["slice"].to_numpy(), values), tp, fp, fn)
+        else:
+            counts = Counts.of_class(
+                tp, fp, fn, lambda count: in_slice(self.slices, table.select(count).to_series().to_numpy())
+            )
+        return table.select_seq(**counts._asdict())
 
-    @property
-    def slices(self) -> Indices:
-        return self._entries // self._width
 
-    def entries_of(self, cells: pl.DataFrame) -> list[Indices]:
-        """For each cell, the index of the entry of its true class, and of its predicted class."""
-        return [code if self.dense else np.searchsorted(self._entries, code) for code in self._codes(cells)]
+def _coded_outcomes(cells: pl.DataFrame, width: int) -> list[tuple[Indices, Indices]]:
+    """`listed_outcomes`, with each class numbered within a table of `width` classes for each slice."""
+    first = cells["slice"].to_numpy() * width
+    return [(own, first[own] + classes) for own, classes in listed_outcomes(cells)]
 
-    def of(self, values: Floats, cells: pl.DataFrame | None = None) -> pl.DataFrame:
-        """Sum a value of each cell into `tp`, `fp`, `fn` and `tn`. `cells` defaults to the sample's."""
-        true, predicted = self.entries_of(self.sample.cells if cells is None else cells)
-        hits = values * (true == predicted)
-        parts = {"tp": (true, hits), "fp": (predicted, values - hits), "fn": (true, values - hits)}
-        table = pl.DataFrame({name: sum_by(*part, len(self._entries)) for name, part in parts.items()})
-        tp, fp, fn = map(pl.col, parts)
-        counts = Counts.of_class(tp, fp, fn, lambda count: self.sample.within(count.sum()))
-        return table.with_columns(slice=self.slices).select("slice", **counts._asdict())
+
+def dense_counts(sample: Sample, cells: pl.DataFrame | None = None) -> ClassCounts:
+    """The counts of every class in every slice. `cells` defaults to the sample's."""
+    width, cells = len(sample.classes), sample.cells if cells is None else cells
+    slices = np.arange(sample.n_slices).repeat(width)
+    return ClassCounts(sample, cells, slices, _coded_outcomes(cells, width), np.ones(len(slices)))
+
+
+def sparse_counts(sample: Sample, cells: pl.DataFrame) -> ClassCounts:
+    """The counts of the classes that occur in each slice, and a last entry that stands for all the others.
+
+    With one label a row, those others count only if the classes were listed.
+    """
+    width = len(sample.classes) + 1
+    own_cells, codes = zip(*_coded_outcomes(cells, width), strict=True)
+    last_codes = np.arange(1, sample.n_slices + 1) * width - 1
+    occurring, entries = distinct_codes(np.concatenate([*codes, last_codes]), sample.n_slices * width)
+    *by_outcome, last = np.split(entries, np.cumsum(list(map(len, codes))))
+    slices, times = occurring // width, np.ones(len(occurring))
+    counts_absent = has_label_sets(sample) or classes_of(sample.spec).listed
+    times[last] = width - np.bincount(slices) if counts_absent else 0
+    return ClassCounts(sample, cells, slices, list(zip(own_cells, by_outcome, strict=True)), times)
 
 
 _TWO_CLASSES = pl.Series([False, True])
@@ -105,26 +129,31 @@ def _score_matrix(sample: Sample) -> Floats:
     return sample.used["score"].explode().to_numpy().reshape(sample.used.height, len(sample.classes))
 
 
-def dense_counts(sample: Sample) -> ClassCounts | LabelCounts:
-    """The counts of every class, or of every label, in every slice."""
-    return (LabelCounts if has_label_sets(sample) else ClassCounts)(sample, dense=True)
-
-
 def counts_against_rest(sample: Sample) -> Sample:
     """A binary sample with one slice for each slice and class, built from the counts alone."""
-    counts = dense_counts(sample)
-    return sample_of_counts(sample, lambda values, cells: counts.of(values, cells).select(CELLS).to_numpy())
+    counts = dense_counts(sample, sample.used)
+    return sample_of_counts(sample, lambda values: counts.of(values).to_numpy())
 
 
-def sample_of_counts(sample: Sample, summed: Callable[[Floats, pl.DataFrame], Floats]) -> Sample:
+def _of_used(sample: Sample, values: Floats) -> Floats:
+    """A value of each of the sample's `cells`, with 0 for the other cells that are `used`."""
+    if sample.cells.height == sample.used.height:
+        return values
+    found = np.zeros(sample.used.height)
+    found[sample.used["weight"].to_numpy() > 0] = values
+    return found
+
+
+def sample_of_counts(sample: Sample, summed: Callable[[Floats], Floats]) -> Sample:
     """A binary sample from confusion counts.
 
-    `summed(values, cells)` sums a value of each cell into the tp, fp, fn and tn of each new slice.
+    `summed` sums a value of each `used` cell into the tp, fp, fn and tn of each new slice.
     """
-    sums = {"rows": summed(sample.rows_in(sample.used), sample.used)}
+    sums = {"rows": summed(sample.rows_in(sample.used))}
     if sample.spec.has_weights:
         sums[OBSERVATIONS] = sums["rows"]
-        sums |= {"weight": summed(sample.weight, sample.cells), "sum_w2": summed(sample.sum_w2, sample.cells)}
+        sums["weight"] = summed(_of_used(sample, sample.weight))
+        sums["sum_w2"] = summed(_of_used(sample, sample.sum_w2))
     slices = np.arange(len(sums["rows"]))
     table = pl.DataFrame(
         {

@@ -1,181 +1,168 @@
-"""Multiclass metrics, with variances by the delta method on each slice's confusion matrix."""
+"""Metrics over many classes or labels, with variances by the delta method on the counts of each class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Floats, quotient, sum_by
+from polars_eval.core.arrays import Floats, Indices, argmax_by, quotient, sum_by
 from polars_eval.inference import methods
 from polars_eval.inference.derivatives import STEP, central_difference
+from polars_eval.inference.distinct import distinct_codes
 from polars_eval.inference.estimate import Estimate
 from polars_eval.inference.influence import Influence
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
-from polars_eval.inference.units import CellUnits
-from polars_eval.metrics.confusion import CELLS, ClassMetric, ClassRows, Counts, Formula, OrdinalMetric
+from polars_eval.metrics.confusion import CELLS, ClassMetric, Counts, Formula, OrdinalMetric, Repeated
 from polars_eval.metrics.expressions.of_counts import ranked_cells
 from polars_eval.spec.spec import classes_of
-from polars_eval.statistics.counts.class_counts import ClassCounts
+from polars_eval.statistics.counts.class_counts import ClassCounts, sparse_counts
+from polars_eval.statistics.counts.label_counts import LISTED, has_label_sets
 from polars_eval.statistics.sample import Sample
 
-_CELL = ["slice", "true", "pred"]
+
+class _Matrix(NamedTuple):
+    """The confusion matrices in long form. `rows` has the row of each of the sample's cells."""
+
+    cells: pl.DataFrame
+    weight: Floats
+    sum_w2: Floats
+    rows: Indices | slice
 
 
-@dataclass(frozen=True)
+def _matrix(sample: Sample) -> _Matrix:
+    """One label a row gives sorted cells, so that rounding does not depend on the order of the rows."""
+    if has_label_sets(sample):
+        return _Matrix(sample.cells, sample.weight, sample.sum_w2, slice(None))
+    width = len(sample.classes)
+    codes = (sample.slices * width + sample.column("true")) * width + sample.column("pred")
+    codes, index = distinct_codes(codes, sample.n_slices * width**2)
+    cells = pl.DataFrame({"slice": codes // width**2, "true": codes // width % width, "pred": codes % width})
+    return _Matrix(cells, sum_by(index, sample.weight), sum_by(index, sample.sum_w2), index)
+
+
+def _class_counts(sample: Sample) -> tuple[ClassCounts, pl.DataFrame, pl.DataFrame]:
+    """The entries of the classes, with the weights and the `sum_w2` in their four cells."""
+    matrix = sample.shared(_matrix)
+    counts = sparse_counts(sample, matrix.cells)
+    weights = counts.of(matrix.weight).with_columns(times=counts.times)
+    return counts, weights, counts.of(matrix.sum_w2) if sample.spec.has_uneven_observations else weights
+
+
+def _evaluated(expression: pl.Expr, table: pl.DataFrame) -> Floats:
+    return table.with_columns_seq(value=expression.cast(pl.Float64))["value"].to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
 class _OneClassChanged:
-    """Totals over classes that give, on each class's row, the result if only that class's counts changed."""
+    """Totals over the classes in `table`, for an expression that is applied to a copy with other counts.
 
-    counts: Counts
-    changed: Counts
+    On each class's row, the expression then gives the value of the slice if only that class had changed.
+    """
+
+    table: pl.DataFrame
+    slices: Indices
+    n_slices: int
 
     def sum(self, term: Formula) -> pl.Expr:
-        own = term(self.counts).fill_null(0.0)
-        return own.sum().over("slice") + (term(self.changed).fill_null(0.0) - own)
+        changed = term(Counts.from_columns()).fill_null(0.0)
+        own = _evaluated(changed, self.table)
+        return pl.lit(sum_by(self.slices, own, self.n_slices)[self.slices]) + (changed - pl.lit(own))
 
     def max(self, term: Formula) -> pl.Expr:
-        own = term(self.counts)
-        is_largest = (pl.int_range(pl.len()) == own.arg_max()).over("slice")
-        return pl.when(is_largest).then(term(self.changed)).otherwise(own.max().over("slice"))
+        changed = term(Counts.from_columns())
+        own = _evaluated(changed, self.table)
+        largest = argmax_by(self.slices, own, self.n_slices)[self.slices]
+        return pl.when(pl.lit(largest == np.arange(len(own)))).then(changed).otherwise(pl.lit(own[largest]))
 
 
-def _with_changes(metric: ClassMetric, table: pl.DataFrame, changes: list[tuple[str, pl.Expr]]) -> Floats:
-    """For each change and each class, the value of the class's slice with that one count changed."""
-    counts = Counts.from_columns()
-    values = (
-        metric.formula(_OneClassChanged(counts, counts._replace(**{cell: new}))) for cell, new in changes
-    )
-    named = (value.alias(str(index)) for index, value in enumerate(values))
-    return table.lazy().select(named).collect(engine="in-memory").to_numpy().T
+@dataclass(frozen=True, eq=False)
+class _ClassFormula:
+    """A metric as a function of each class's counts. Each array has an entry for each row of `weights`."""
+
+    formula: pl.Expr
+    weights: pl.DataFrame
+    value: Floats
+
+    def changed(self, cell: str, count: Floats) -> Floats:
+        """The value of each class's slice, if that class alone had another `count` in one cell."""
+        if cell not in self.formula.meta.root_names():
+            return self.value
+        return _evaluated(self.formula, self.weights.with_columns(pl.Series(cell, count)))
+
+    def slope(self, cell: str) -> Floats:
+        count = self.weights[cell].to_numpy()
+        above, below = (self.changed(cell, count * (1 + step)) for step in (STEP, -STEP))
+        return central_difference(above, below, count)
+
+    def jackknife(self, cell: str, sum_w2: Floats, slope: Floats) -> Floats:
+        """The bias and the variance that the delta method misses, found by removing a row from one cell.
+
+        They matter when classes have few rows: macro F1 is then too low, and the derivative for a class with
+        one row is 0.
+        """
+        weight = self.weights[cell].to_numpy()
+        row = sum_w2 / weight
+        # Removing the last row must leave exactly 0, not a rounding error.
+        fewer = np.where(weight > row * (1 + QUOTIENT_ROUNDING), weight - row, 0.0)
+        change, linear = self.changed(cell, fewer) - self.value, -slope * row
+        missed = weight / row * np.array([change - linear, change**2 - linear**2])
+        return np.where(np.isnan(missed), 0.0, missed)
 
 
-def derivatives(metric: ClassMetric, table: pl.DataFrame) -> dict[str, Floats]:
-    """The numerical derivatives of the value with respect to each class's four counts."""
-    up, down = (
-        _with_changes(metric, table, [(cell, pl.col(cell) * (1 + step)) for cell in CELLS])
-        for step in (STEP, -STEP)
-    )
-    return {cell: central_difference(up[i], down[i], table[cell].to_numpy()) for i, cell in enumerate(CELLS)}
-
-
-def _jackknife_correction(
-    metric: ClassMetric,
-    weights: pl.DataFrame,
-    sums_w2: pl.DataFrame,
-    slopes: dict[str, Floats],
-    value: Floats,
-) -> tuple[Floats, Floats]:
-    """The bias and the variance that the delta method misses, found by removing a row from each count.
-
-    They matter when classes have few rows: macro F1 is then too low, and the derivative for a class with one
-    row is 0.
-    """
-    cells, slices = CELLS[:3], weights["slice"].to_numpy()
-    row = {cell: pl.lit(sums_w2[cell]) / pl.col(cell) for cell in cells}
-    # Removing the last row must leave exactly 0, not a rounding error.
-    fewer = {
-        cell: pl.when(pl.col(cell) > row[cell] * (1 + QUOTIENT_ROUNDING)).then(pl.col(cell) - row[cell])
-        for cell in cells
-    }
-    changed = _with_changes(metric, weights, [(cell, fewer[cell].otherwise(0.0)) for cell in cells])
-    bias, variance = np.zeros(len(value)), np.zeros(len(value))
-    for cell, values in zip(cells, changed, strict=True):
-        weight, sum_w2 = weights[cell].to_numpy(), sums_w2[cell].to_numpy()
-        change, linear, rows = values - value[slices], -slopes[cell] * sum_w2 / weight, weight**2 / sum_w2
-        bias += sum_by(slices, np.nan_to_num(rows * (change - linear)), len(value))
-        variance += sum_by(slices, np.nan_to_num(rows * (change**2 - linear**2)), len(value))
-    return bias, np.maximum(variance, 0.0)
-
-
-def _matrix(sample: Sample) -> pl.DataFrame:
-    """The confusion matrix in long form. It is sorted, so that rounding does not depend on the row order."""
-    cells = sample.cells.select(*_CELL, weight=sample.weight, sum_w2=sample.sum_w2)
-    return cells.group_by(_CELL).agg(pl.all().sum()).sort(_CELL)
-
-
-def _linearised(
-    sample: Sample, value: Floats, value_range: tuple[float, float], effect: Callable[[pl.DataFrame], Floats]
-) -> Estimate:
-    """An estimate from `effect`, which gives the influence of each cell up to a constant for each slice."""
-    cells, n_slices = sample.shared(_matrix), sample.n_slices
-    slices, effects = cells["slice"].to_numpy(), effect(cells)
-    centre = quotient(sum_by(slices, effects * cells["weight"].to_numpy(), n_slices), sample.total_weight)
+def _linearised(sample: Sample, value: Floats, value_range: tuple[float, float], effects: Floats) -> Estimate:
+    """An estimate from the influence of each cell of the matrix, up to a constant for each slice."""
+    matrix, n_slices = sample.shared(_matrix), sample.n_slices
+    slices = matrix.cells["slice"].to_numpy()
+    centre = quotient(sum_by(slices, effects * matrix.weight, n_slices), sample.total_weight)
+    influence = effects - centre[slices]
     return Estimate(
         value=value,
-        variance=CellUnits(n_slices, slices, cells["sum_w2"].to_numpy()).variance(
-            Influence.of_cells(effects - centre[slices])
-        ),
+        variance=sum_by(slices, influence**2 * matrix.sum_w2, n_slices),
         n_effective=sample.n_effective,
         support=sample.n,
         range=value_range,
         method=methods.linearised(value_range),
-        influence=Influence.of_cells(effect(sample.cells) - centre[sample.slices])
-        if sample.needs_influence
-        else None,
+        influence=Influence.of_cells(influence[matrix.rows]) if sample.needs_influence else None,
     )
-
-
-def _is_hit(test: Callable[[pl.Series, pl.Series], pl.Series], cells: pl.DataFrame) -> Floats:
-    return test(cells["true"], cells["pred"]).cast(pl.Float64).to_numpy()
-
-
-def _counts_absent_classes(metric: ClassMetric) -> bool:
-    """Whether a class that never occurs changes the value, as it does a macro specificity."""
-    table = pl.DataFrame([(5, 1, 2, 3), (3, 2, 1, 5), (0, 0, 0, 11)], schema=CELLS, orient="row")
-    formula = metric.formula(ClassRows(Counts.from_columns()))
-    return bool(table.select(formula).item() != table.head(2).select(formula).item())
 
 
 def estimate_classes(metric: ClassMetric, sample: Sample, *, with_variance: bool) -> Estimate:
-    matrix = sample.shared(_matrix)
-    counts = ClassCounts(sample, dense=classes_of(sample.spec).listed and _counts_absent_classes(metric))
-    weights = counts.of(matrix["weight"].to_numpy(), matrix)
-    value = sample.aggregate(weights, value=metric.formula(ClassRows(Counts.from_columns())))["value"]
+    matrix, n_slices = sample.shared(_matrix), sample.n_slices
     if test := metric.is_share_where:
-        total = sample.total_weight
-        estimate = _linearised(
-            sample, value, metric.range, lambda cells: _is_hit(test, cells) / total[cells["slice"]]
-        )
-        return replace(estimate, method=methods.WILSON, counts_hits=True)
-    slopes = derivatives(metric, weights) if with_variance else dict.fromkeys(CELLS, np.zeros(weights.height))
-    # A row is a `tn` of every class but its own two, and a term that all rows share has no influence.
-    tp, fp, fn = (slopes[cell] - slopes["tn"] for cell in CELLS[:3])
-
-    def effect(cells: pl.DataFrame) -> Floats:
-        true, predicted = counts.entries_of(cells)
-        return np.where(true == predicted, tp[true], fn[true] + fp[predicted])
-
-    estimate = _linearised(sample, value, metric.range, effect)
+        slices, is_hit = matrix.cells["slice"].to_numpy(), test(*matrix.cells["true", "pred"]).to_numpy()
+        hits, misses = (sum_by(slices, matrix.weight * side, n_slices) for side in (is_hit, ~is_hit))
+        effects = is_hit / sample.total_weight[slices]
+        share = _linearised(sample, quotient(hits, hits + misses), metric.range, effects)
+        return replace(share, method=methods.WILSON, counts_hits=True)
+    counts, weights, sums_w2 = sample.shared(_class_counts)
+    expression = metric.formula(Repeated(_OneClassChanged(weights, counts.slices, n_slices), pl.col("times")))
+    formula, value = _ClassFormula(expression, weights, _evaluated(expression, weights)), np.empty(n_slices)
+    value[counts.slices] = formula.value
+    value[sample.total_weight == 0] = np.nan
+    effects = np.zeros(matrix.cells.height)
     if metric.interval is None or not with_variance:
-        return replace(estimate, method=None)
+        return replace(_linearised(sample, value, metric.range, effects), method=None)
+    slopes = {cell: formula.slope(cell) for cell in CELLS}
+    # A row is a `tn` of every class that it does not name, and a term that all rows share has no influence.
+    for cell, (cells, entries) in zip(LISTED, counts.outcomes, strict=True):
+        effects += np.bincount(cells, (slopes[cell] - slopes["tn"])[entries], len(effects))
+    estimate = _linearised(sample, value, metric.range, effects)
     if metric.interval == "wilson":
         return replace(estimate, method=replace(methods.LINEARISED_WILSON, name=metric.interval))
-    sums_w2 = counts.of(matrix["sum_w2"].to_numpy(), matrix)
-    return with_jackknife_correction(estimate, metric, weights, sums_w2, slopes)
 
-
-def with_jackknife_correction(
-    estimate: Estimate,
-    metric: ClassMetric,
-    weights: pl.DataFrame,
-    sums_w2: pl.DataFrame,
-    slopes: dict[str, Floats],
-    *,
-    bias_grows: bool = False,
-) -> Estimate:
-    """Widen the interval of a metric over classes to allow for the classes that have few rows."""
+    missed = np.sum([formula.jackknife(cell, sums_w2[cell].to_numpy(), slopes[cell]) for cell in LISTED], 0)
+    bias, variance = (sum_by(counts.slices, each, n_slices) for each in missed)
+    variance = np.maximum(variance, 0.0)
     weight, sum_w2 = ((table["tp"] + table["fn"]).to_numpy() for table in (weights, sums_w2))
-    assert estimate.method is not None
-    bias, variance = _jackknife_correction(metric, weights, sums_w2, slopes, estimate.value)
-    occurs = weight > 0
-    sizes, slices = (weight**2 / sum_w2)[occurs], weights["slice"].to_numpy()[occurs]
-    classes, inverse_sizes = (sum_by(slices, sizes**power, len(estimate.value)) for power in (0, -1))
-    estimate = replace(
-        estimate,
-        n_effective=np.minimum(quotient(classes**2, inverse_sizes), estimate.n_effective),
-        method=methods.with_bias(estimate.method, bias, variance, bias_grows=bias_grows),
-        extra_variance=variance,
+    sizes, slices = (weight**2 / sum_w2)[weight > 0], counts.slices[weight > 0]
+    classes, inverse_sizes = (sum_by(slices, sizes**power, n_slices) for power in (0, -1))
+    # A rare label often lies in a few clusters, which makes its effective size smaller and its bias larger.
+    method = methods.with_bias(
+        methods.linearised(metric.range), bias, variance, bias_grows=has_label_sets(sample)
     )
+    n_effective = np.minimum(quotient(classes**2, inverse_sizes), estimate.n_effective)
+    estimate = replace(estimate, n_effective=n_effective, method=method, extra_variance=variance)
     return methods.with_rare_classes(estimate, sizes, slices) if metric.is_macro else estimate
 
 
@@ -183,10 +170,6 @@ def estimate_ordinal(metric: OrdinalMetric, sample: Sample) -> Estimate:
     classes, matrix = classes_of(sample.spec), sample.shared(_matrix)
     are_ranks = classes.listed or classes.known is not None
     ranked = ranked_cells(pl.col("true"), pl.col("pred"), pl.col("weight"), are_ranks=are_ranks)
-    value = sample.aggregate(matrix, value=metric.formula(ranked))["value"]
-    effects = matrix.select(*_CELL, effect=metric.influence(ranked).over("slice"))
-
-    def effect(cells: pl.DataFrame) -> Floats:
-        return cells.select(_CELL).join(effects, _CELL, "left", maintain_order="left")["effect"].to_numpy()
-
-    return _linearised(sample, value, metric.range, effect)
+    table = matrix.cells.with_columns(weight=matrix.weight)
+    value = sample.aggregate(table, value=metric.formula(ranked))["value"]
+    return _linearised(sample, value, metric.range, _evaluated(metric.influence(ranked).over("slice"), table))

@@ -18,34 +18,33 @@ from polars_eval.inference.intervals import bessel_correction, student_dof
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.metrics.confusion import (
     CELLS,
-    ClassRows,
     ConfusionMetric,
     CountMetric,
-    Counts,
-    Formula,
-    Repeated,
 )
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.spec.spec import EvalSpec
 from polars_eval.statistics.counts.class_counts import sample_of_counts
 from polars_eval.statistics.counts.confusion_counts import ConfusionCounts
-from polars_eval.statistics.counts.label_counts import LISTED, LabelCounts, has_label_sets, row_counts
-from polars_eval.statistics.counts.multiclass import derivatives, with_jackknife_correction
-from polars_eval.statistics.counts.two_classes import estimate_two_classes
-from polars_eval.statistics.sample import Sample, apply_formula
+from polars_eval.statistics.counts.label_counts import LISTED, has_label_sets
+from polars_eval.statistics.counts.multiclass import estimate_classes
+from polars_eval.statistics.counts.two_classes import apply_to_counts, estimate_two_classes
+from polars_eval.statistics.sample import Sample
 
 
-def _row_counts(sample: Sample) -> Floats:
-    return row_counts(sample, sample.cells)
+def _row_counts(sample: Sample, cells: pl.DataFrame) -> Floats:
+    """The number of tp, fp, fn and tn labels in one row of each cell, by outcome and cell."""
+    counts = [cells[cell].list.len().cast(pl.Float64).to_numpy() for cell in LISTED]
+    return np.stack([*counts, len(sample.classes) - sum(counts)])
 
 
-def _counts_in(sample: Sample, cells: pl.DataFrame) -> Floats:
-    return sample.shared(_row_counts) if cells is sample.cells else row_counts(sample, cells)
+def _counts_of_cells(sample: Sample) -> Floats:
+    return _row_counts(sample, sample.cells)
 
 
-def _of_each_row(formula: Formula, sample: Sample, cells: pl.DataFrame) -> Floats:
-    counts = dict(zip(CELLS, _counts_in(sample, cells), strict=True))
-    return apply_formula(formula(Counts.from_columns()), **counts)
+def _counts_of_used(sample: Sample) -> Floats:
+    return (
+        sample.shared(_counts_of_cells) if sample.used is sample.cells else _row_counts(sample, sample.used)
+    )
 
 
 def _kish(sizes: Floats | Flags, sample: Sample) -> Floats:
@@ -55,9 +54,9 @@ def _kish(sizes: Floats | Flags, sample: Sample) -> Floats:
 
 def _pooled(sample: Sample) -> Sample:
     """A binary sample with one observation for each label of each row."""
+    counts, slices = _counts_of_used(sample), sample.used["slice"].to_numpy()
 
-    def summed(values: Floats, cells: pl.DataFrame) -> Floats:
-        counts, slices = _counts_in(sample, cells), cells["slice"].to_numpy()
+    def summed(values: Floats) -> Floats:
         return np.stack([sum_by(slices, count * values, sample.n_slices) for count in counts], axis=1)
 
     return sample_of_counts(sample, summed)
@@ -66,16 +65,14 @@ def _pooled(sample: Sample) -> Sample:
 def _micro(metric: CountMetric, sample: Sample) -> Estimate:
     """A micro average: the binary estimate from the pooled counts, with each row as a cluster."""
     pooled = sample.shared(_pooled)
-    estimate, gradient = (
-        estimate_two_classes(metric, pooled, with_influence=True),
-        np.zeros((len(CELLS), sample.n_slices)),
-    )
+    estimate = estimate_two_classes(metric, pooled, with_influence=True)
+    counts, gradient = sample.shared(_counts_of_cells), np.zeros((len(CELLS), sample.n_slices))
     assert estimate.influence is not None
     gradient[pooled.outcomes, pooled.slices] = estimate.influence.values
     influence = np.zeros(sample.cells.height)
-    for slopes, counts in zip(gradient, sample.shared(_row_counts), strict=True):
-        influence += sample.of_cells(slopes) * counts
-    support = _of_each_row(metric.support, sample, sample.cells)
+    for slopes, count in zip(gradient, counts, strict=True):
+        influence += sample.of_cells(slopes) * count
+    support = apply_to_counts(metric.support, counts)
     rows = _kish(support > 0, sample)
     squares = np.maximum(sample.variance(influence) * rows / np.maximum(rows - 1, 1), estimate.variance)
     effect = design_effect(estimate.variance, squares, estimate.n_effective, _kish(support, sample), 1.0)
@@ -96,8 +93,10 @@ def _micro(metric: CountMetric, sample: Sample) -> Estimate:
 def _over_rows(metric: CountMetric, request: MetricRequest, sample: Sample) -> Estimate:
     """An average over samples: the mean of the rows' own values, leaving out the undefined ones."""
     formula, used = metric.for_averaging(request.zero_division), sample.used
-    values = _of_each_row(formula, sample, sample.cells)
-    lack_one = np.isnan(values if used is sample.cells else _of_each_row(formula, sample, used))
+    values = apply_to_counts(formula, sample.shared(_counts_of_cells))
+    lack_one = np.isnan(
+        values if used is sample.cells else apply_to_counts(formula, _row_counts(sample, used))
+    )
     counted, values = ~np.isnan(values), np.nan_to_num(values)
     total = sample.total(counted * sample.weight)
     value = quotient(sample.total(values * sample.weight), total)
@@ -127,46 +126,6 @@ def _over_rows(metric: CountMetric, request: MetricRequest, sample: Sample) -> E
     )
 
 
-def _label_counts(sample: Sample) -> tuple[LabelCounts, pl.DataFrame]:
-    counts = LabelCounts(sample, dense=False)
-    return counts, counts.of(sample.weight)
-
-
-def _over_labels(
-    record: CountMetric, request: MetricRequest, sample: Sample, *, with_variance: bool
-) -> Estimate:
-    """A macro or weighted average, with its variance by the delta method on each label's counts."""
-    average = record.averaged(str(request.average), request.zero_division)
-    metric = replace(average, formula=lambda classes: average.formula(Repeated(classes, pl.col("times"))))
-    counts, weights = sample.shared(_label_counts)
-    value = sample.aggregate(weights, value=metric.formula(ClassRows(Counts.from_columns())))["value"]
-    influence = np.zeros(sample.cells.height)
-    estimate = Estimate(
-        value=np.where(sample.total_weight > 0, value, np.nan),
-        variance=value * np.nan,
-        n_effective=sample.n_effective,
-        support=sample.n,
-        range=metric.range,
-        method=None,
-    )
-    if metric.interval is None or not with_variance:
-        return estimate
-    slopes = derivatives(metric, weights)
-    # A row is a `tn` of every label that it does not list, and a term that all rows share has no influence.
-    for cell, (rows, entries) in zip(LISTED, counts.labels, strict=True):
-        influence += np.bincount(rows, (slopes[cell] - slopes["tn"])[entries], len(influence))
-    influence -= sample.of_cells(quotient(sample.total(influence * sample.weight), sample.total_weight))
-    estimate = replace(
-        estimate,
-        variance=sample.variance(influence),
-        method=methods.linearised(metric.range),
-        influence=Influence.of_cells(influence),
-    )
-    sums_w2 = counts.of(sample.sum_w2) if sample.spec.has_uneven_observations else weights
-    # A rare label often lies in a few clusters, which makes its effective size smaller and its bias larger.
-    return with_jackknife_correction(estimate, metric, weights, sums_w2, slopes, bias_grows=True)
-
-
 @dataclass(frozen=True, kw_only=True)
 class LabelSetCounts(ConfusionCounts):
     """The confusion counts of rows that have several labels."""
@@ -183,4 +142,5 @@ class LabelSetCounts(ConfusionCounts):
             return _micro(metric, sample)
         if average == "samples":
             return _over_rows(metric, request, sample)
-        return _over_labels(metric, request, sample, with_variance=self.with_variance)
+        over_labels = metric.averaged(average, request.zero_division)
+        return estimate_classes(over_labels, sample, with_variance=self.with_variance)

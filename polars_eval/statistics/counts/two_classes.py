@@ -39,18 +39,18 @@ def _expression(formula: Formula) -> pl.Expr:
     return formula(Counts(*map(pl.col, CELLS))).cast(pl.Float64)
 
 
-def _apply(formula: Formula, counts: Floats) -> Floats:
+def apply_to_counts(formula: Formula, counts: Iterable[Floats]) -> Floats:
     """A formula over counts whose first axis is the four cells."""
     return apply_formula(_expression(formula), **dict(zip(CELLS, counts, strict=True)))
 
 
 def value_of_counts(record: ConfusionMetric, counts: Floats) -> Floats:
-    return _apply(_for_two_classes(record).formula, counts)
+    return apply_to_counts(_for_two_classes(record).formula, counts)
 
 
 @lru_cache(maxsize=256)
 def _of_single_rows(formula: Formula) -> Floats:
-    return _apply(formula, np.eye(4))
+    return apply_to_counts(formula, np.eye(4))
 
 
 def support_cells(records: Iterable[Metric]) -> Iterator[tuple[bool, ...]]:
@@ -121,7 +121,7 @@ def _linearised(metric: CountMetric, sample: Sample, *, with_influence: bool) ->
 def _share(metric: CountMetric, sample: Sample, *, with_influence: bool) -> Estimate:
     """A share of rows. Unless they have sampling weights, its variance is the binomial one."""
     (rows, weight, _), in_support = sample.four_counts(), _of_single_rows(metric.support) > 0
-    value, n = _apply(metric.formula, weight), weight[in_support].sum(0)
+    value, n = apply_to_counts(metric.formula, weight), weight[in_support].sum(0)
     share = Estimate(
         value=value,
         variance=value * (1 - value) / n,
@@ -163,9 +163,9 @@ def estimate_two_classes(
         method = methods.transformed(base, metric.base_share[1])
         return replace(estimate, n_effective=base.n_effective, method=method)
     _, weight, sum_w2 = sample.four_counts()
-    formula, usual = partial(_apply, metric.formula), sample.shared(usual_weights)
+    formula, usual = partial(apply_to_counts, metric.formula), sample.shared(usual_weights)
     return replace(
         estimate,
         n_effective=np.minimum(_n_balanced(weight, sum_w2), sample.n_effective),
-        method=dirichlet(formula, weight, sum_w2, usual, sample.seed),
+        method=dirichlet(formula, weight, sum_w2, usual, sample.seed, reads_total=not metric.is_built_in),
     )
