@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from polars_eval.core import guards
 from polars_eval.core.arithmetic import weighted_mean
+from polars_eval.core.arrays import sum_runs
 from polars_eval.core.columns import IntoColumn, name_of, resolve_column
 from polars_eval.core.frames import EagerTable
-from polars_eval.core.plans import collect
-from polars_eval.core.slices import MODEL, By, Slicings, in_slice, key_column, resolve_by
+from polars_eval.core.ordering import descending_order
+from polars_eval.core.plans import GroupChunk, GroupResults, collect, gather_groups, map_groups
+from polars_eval.core.runs import index_in_run, runs
+from polars_eval.core.slices import MODEL, By, Slicings, key_column, resolve_by
+from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.inputs.conversion import as_lazy
 from polars_eval.metrics.row_loss import read_numbers
 from polars_eval.plot.channels import number_axis
@@ -21,7 +26,9 @@ from polars_eval.plot.series import read_series
 from polars_eval.plot.style import BLUE, Chart
 
 _QUANTILES = {"lowest": 0.05, "low": 0.25, "high": 0.75, "highest": 0.95}
-_COLUMNS = ("bin", "n", "predicted", "residual", *_QUANTILES)
+_COLUMNS = dict.fromkeys(("bin", "n"), pl.Int64()) | dict.fromkeys(
+    ("predicted", "residual", *_QUANTILES), pl.Float64()
+)
 
 
 def _named(y_pred: Sequence[IntoColumn] | Mapping[str, IntoColumn]) -> dict[str, IntoColumn]:
@@ -34,19 +41,40 @@ def _named(y_pred: Sequence[IntoColumn] | Mapping[str, IntoColumn]) -> dict[str,
     return models
 
 
-def _quantile(values: pl.Expr, weight: pl.Expr | None, level: float) -> pl.Expr:
-    if weight is None:
-        return values.quantile(level, "linear")
-    return values.sort().filter(weight.sort_by(values).cum_sum() >= level * weight.sum()).first()
+def _bands(chunk: GroupChunk, bins: int, *, is_weighted: bool) -> GroupResults:
+    """The `_COLUMNS` of some slices, whose bins hold equal numbers of rows. Equal predictions share a bin."""
+    slices, sizes = chunk.index, chunk.sizes
+    order, negated = descending_order(-chunk.rows["predicted"].to_numpy(), slices)
+    n_lower = np.maximum(index_in_run(slices) - index_in_run(negated), 0)
+    bin_index = n_lower * np.sqrt(sizes).astype(np.int64).clip(1, bins)[slices] // sizes[slices]
+    starts, n = runs(slices * bins + bin_index)
+    residual = chunk.rows["residual"].to_numpy()[order]
+    weight = chunk.rows["weight"].to_numpy()[order] if is_weighted else np.ones(len(order))
+    share = weight / np.repeat(sum_runs(weight, n), n)
+    table = {
+        "bin": bin_index[starts],
+        "n": n,
+        "predicted": -sum_runs(share * negated, n),
+        "residual": sum_runs(share * residual, n),
+    }
+    order, negated = descending_order(-residual, np.repeat(np.arange(len(n)), n))
+    levels = np.array([*_QUANTILES.values()])[:, None]
+    if is_weighted:
+        # The first residual at which the shares of a bin's rows reach the level.
+        running = np.append(0.0, np.cumsum(share[order]))
+        quantiles = -negated[np.searchsorted(running, running[starts] + levels - QUOTIENT_ROUNDING) - 1]
+    else:
+        below, fraction = np.divmod(levels * (n - 1), 1)
+        lower = starts + below.astype(np.int64)
+        quantiles = -negated[lower] - fraction * (negated[lower + (fraction > 0)] - negated[lower])
+    table |= dict(zip(_QUANTILES, quantiles, strict=True))
+    return pl.DataFrame(table), np.bincount(slices[starts], minlength=len(sizes))
 
 
 def _binned(
     rows: pl.LazyFrame, slicings: Slicings, y_true: object, y_pred: object, sample_weight: object, bins: int
 ) -> pl.DataFrame:
-    """The mean and quantiles of the residuals, for each slice and each bin of predictions.
-
-    The bins hold equal numbers of rows, except that equal predictions always share a bin.
-    """
+    """The mean and quantiles of the residuals, for each slice and each bin of predictions."""
     schema = rows.collect_schema()
     truth, prediction, checks = read_numbers(
         resolve_column(y_true, "y_true", schema), resolve_column(y_pred, "y_pred", schema)
@@ -60,19 +88,15 @@ def _binned(
         residual=guards.guard_rows(truth.expr - prediction.expr, [*checks, *of_weights]),
         weight=1.0 if weights is None else weights,
     )
-    predicted, residual, weight = map(pl.col, ("predicted", "residual", "weight"))
-    rows, by_weight = rows.filter(residual.is_not_null(), weight > 0), None if weights is None else weight
-    n_bins = pl.len().sqrt().cast(pl.Int64).clip(1, bins)
-    bin_index = (predicted.rank("min").cast(pl.Int64) - 1) * n_bins // pl.len()
+    rows, columns = (
+        rows.filter(pl.col("residual").is_not_null(), pl.col("weight") > 0),
+        ["predicted", "residual", "weight"],
+    )
+    bands = partial(_bands, bins=bins, is_weighted=weights is not None)
 
     def of_slicing(names: Sequence[str]) -> pl.DataFrame:
         keys = slicings.columns_of(names)
-        table = rows.group_by(*keys, bin=in_slice(bin_index, keys)).agg(
-            n=pl.len(),
-            predicted=weighted_mean(predicted, by_weight),
-            residual=weighted_mean(residual, by_weight),
-            **{name: _quantile(residual, by_weight, level) for name, level in _QUANTILES.items()},
-        )
+        table = map_groups(gather_groups(rows, keys, columns), bands, _COLUMNS, keys=keys, lists=columns)
         return collect(table.sort(*keys, "bin")).rename(dict(zip(keys, names, strict=True)))
 
     table = slicings.stack(map(of_slicing, slicings.sets))
@@ -142,7 +166,7 @@ def residuals(
         for name, column in models.items()
     ]
     table = pl.concat(tables) if models else _binned(rows, slicings, y_true, y_pred, sample_weight, bins)
-    bands = read_series(table, _COLUMNS, "`pe.plot.residuals`")
+    bands = read_series(table, list(_COLUMNS), "`pe.plot.residuals`")
     bands = bands.worst(weighted_mean(pl.col("residual").abs(), pl.col("n")))
     tooltip = {"n": "Rows", "predicted": "Mean prediction", "residual": "Mean residual"}
     tooltip |= {name: f"{level:.0%} quantile" for name, level in _QUANTILES.items()}

@@ -1,20 +1,20 @@
 """Running a long formula over long arrays."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from polars_eval.core.arrays import Floats
 from polars_eval.core.plans import in_parallel
 
-_BLOCK = 32_768
+_BLOCK = 16_384
 
 
-def in_blocks(formula: Callable[..., Iterable[Floats]], *arrays: Floats) -> Floats:
-    """The results of an elementwise formula of arrays, computed for a block of their last axis at a time.
+def in_blocks(formula: Callable[[slice], Iterable[NDArray[Any]]], length: int) -> NDArray[Any]:
+    """The arrays that `formula` gives for each block of so many entries, joined.
 
     The intermediate results then stay in the processor's cache, and the cores share the blocks.
     """
-    starts = range(_BLOCK, arrays[0].shape[-1], _BLOCK)
-    blocks = list(zip(*(np.split(each, starts, axis=-1) for each in arrays), strict=True))
-    return np.hstack(in_parallel(lambda block: list(formula(*block)), blocks))
+    blocks = [slice(start, start + _BLOCK) for start in range(0, max(length, 1), _BLOCK)]
+    return np.hstack(in_parallel(lambda block: list(formula(block)), blocks))

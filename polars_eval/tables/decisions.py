@@ -69,7 +69,10 @@ def _curves(sample: Sample, grid: Grid, risks: Floats, confidence: float | None)
     z = np.broadcast_to(critical_value(confidence or np.nan), odds.shape)
     if confidence is not None and not sample.design.is_simple:
         z = _designed_critical_values(sample, grid, odds, confidence)
-    columns = [thresholds, *in_blocks(_net_benefit, weight, sum_w2, odds, z)]
+    columns = [
+        thresholds,
+        *in_blocks(lambda at: _net_benefit(weight[:, at], sum_w2[:, at], odds[at], z[at]), len(odds)),
+    ]
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True)), nan_to_null=True)
 
 

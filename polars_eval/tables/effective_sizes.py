@@ -16,15 +16,12 @@ from polars_eval.statistics.sample import Sample
 from polars_eval.tables.blocks import in_blocks
 from polars_eval.tables.design_steps import design_steps
 
-# Gives the counts at each threshold, the same sums of `sum_w2`, and the number of thresholds in each slice.
-Sweep = Callable[[Sample], tuple[pl.DataFrame, pl.DataFrame, Indices]]
+# Gives the confusion counts at each threshold and then, if it is asked for more, the same sums of `sum_w2`.
+# Each comes with the number of thresholds in each slice.
+Sweep = Callable[[Sample], Iterator[tuple[pl.DataFrame, Indices]]]
 
 
-def _as_array(counts: pl.DataFrame) -> Floats:
-    return counts.select(CELLS).cast(pl.Float64).to_numpy().T
-
-
-def _under_design(share: Share, sizes: Bounds, sums: Floats, design: Design, units: Floats) -> Floats:
+def _under_design(share: Share, sizes: Bounds, sums: list[Floats], design: Design, units: Floats) -> Floats:
     """The effective size of one class's rate, from the sums of `design_steps` over its hits and misses.
 
     `units` has Kish's number of clusters, and the critical value at their degrees of freedom.
@@ -46,32 +43,33 @@ def _under_design(share: Share, sizes: Bounds, sums: Floats, design: Design, uni
 
 def with_effective_sizes(sample: Sample, sweep: Sweep) -> tuple[pl.DataFrame, Indices]:
     """The counts at each threshold, with the number of independent, unweighted rows behind TPR and FPR."""
-    (counts, sums_w2, lengths), design, spec = sweep(sample), sample.design, sample.spec
-    classes = [sample.column("true"), ~sample.column("true")]
+    (counts, lengths), (sums_w2, _) = sweep(sample)
+    design, classes = sample.design, [sample.column("true"), ~sample.column("true")]
+    slices, tables = np.repeat(np.arange(len(lengths)), lengths), [counts, sums_w2]
+    rows = np.array([sample.total(sample.rows_in(sample.cells) * side) for side in classes])
+    if not design.is_simple:
+        for steps in design_steps(sample, classes, by_class=True):
+            cells = sample.cells.with_columns(weight=sample.weight, sum_w2=steps)
+            _, (sums, _) = sweep(replace(sample, table=cells))
+            tables.append(sums)
+        of_classes = (design.counts([side]) for side in classes)
+        units = np.array([(kish, critical_value(0.95, dof)) for kish, dof in of_classes])
+    columns = [table[name].cast(pl.Float64).to_numpy() for table in tables for name in CELLS]
 
-    def sizes(weight: Floats, sum_w2: Floats, rows: Floats, *designed: Floats) -> Iterator[Floats]:
+    def sizes(block: slice) -> Iterator[Floats]:
+        weight, sum_w2, *designed = np.reshape([each[block] for each in columns], (len(tables), 4, -1))
         usual = np.ones(weight.shape)
-        if spec.has_sampling_weights:
-            usual = unseen_weights(rows, weight, sum_w2, spec.weights_follow)
+        if sample.spec.has_sampling_weights:
+            usual = unseen_weights(rows.take(slices[block], 1), weight, sum_w2, sample.spec.weights_follow)
         # The positives are tp and fn, and the negatives fp and tn.
         for side in range(2):
             share = Share(*weight[side::2], *sum_w2[side::2])
             of_hits, of_misses = share.total / usual[side::2]
             if designed:
-                sums, units = designed
-                yield _under_design(share, (of_misses, of_hits), sums[:, side::2], design, units[side])
+                own = [each[side::2] for each in designed]
+                yield _under_design(share, (of_misses, of_hits), own, design, units[side][:, slices[block]])
             else:
                 yield weighted_trials(share.value, share.variance, (of_misses, of_hits))
 
-    rows = [sample.total(sample.rows_in(sample.cells) * side) for side in classes]
-    arrays = [_as_array(counts), _as_array(sums_w2), np.repeat(rows, lengths, axis=-1)]
-    if not design.is_simple:
-        cells = sample.cells.with_columns(weight=sample.weight)
-        tables = (cells.with_columns(sum_w2=steps) for steps in design_steps(sample, classes, by_class=True))
-        arrays.append(np.array([_as_array(sweep(replace(sample, table=table))[1]) for table in tables]))
-        units = [
-            (kish, critical_value(0.95, dof)) for kish, dof in (design.counts([side]) for side in classes)
-        ]
-        arrays.append(np.repeat(units, lengths, axis=-1))
-    columns = dict(zip(EFFECTIVE_SIZES.values(), in_blocks(sizes, *arrays), strict=True))
-    return counts.hstack(pl.DataFrame(columns, nan_to_null=True)), lengths
+    found = dict(zip(EFFECTIVE_SIZES.values(), in_blocks(sizes, counts.height), strict=True))
+    return counts.hstack(pl.DataFrame(found, nan_to_null=True)), lengths

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Indices
+from polars_eval.core.arrays import Floats
 from polars_eval.core.columns import column_named
 from polars_eval.core.errors import DataError
 from polars_eval.core.frames import Frame, computed_like, frame_function
@@ -85,11 +85,12 @@ class JointChoice:
         return pl.concat(parts, how="diagonal")
 
 
-def _gap_and_accuracy(points: pl.DataFrame, curves: Curves, found: Indices | None) -> tuple[float, float]:
+def _gap_and_accuracy(curves: Curves, max_gap: float, sizes: Floats) -> tuple[float, float]:
+    """`sizes` has the sum of the counts at each point."""
+    found = curves.within(max_gap)
     if found is None:
         return np.nan, np.nan
-    counts = points[found].select(CELLS).to_numpy()
-    return np.ptp(curves.rates[:, found], axis=1).max(), 1 - curves.costs[found].sum() / counts.sum()
+    return np.ptp(curves.rates[:, found], axis=1).max(), 1 - curves.costs[found].sum() / sizes[found].sum()
 
 
 @frame_function
@@ -148,9 +149,10 @@ def tradeoff_table(
         parts = [pl.DataFrame(schema=schema)]
         for slices, points, curves in choice.groups():
             if curves is not None:
-                widest = _gap_and_accuracy(points, curves, curves.within(1))[0]
+                sizes = points.select(CELLS).sum_horizontal().to_numpy()
+                widest, _ = _gap_and_accuracy(curves, 1, sizes)
                 tried = given or np.unique(np.linspace(0, widest, _DEFAULT_STEPS + 1)).tolist()
-                rows = [(gap, *_gap_and_accuracy(points, curves, curves.within(gap))) for gap in tried]
+                rows = [(gap, *_gap_and_accuracy(curves, gap, sizes)) for gap in tried]
                 found = pl.DataFrame(rows, _TRADEOFF, orient="row").fill_nan(None)
                 parts.append(found.with_columns(slices[key].gather([0] * len(rows)) for key in choice.fixed))
         return pl.concat(parts, how="diagonal")

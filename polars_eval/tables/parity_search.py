@@ -6,12 +6,17 @@ Boxes that cannot beat the best choice so far are dropped, and the others are ha
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from polars_eval.core import limits
 from polars_eval.core.arrays import Floats, Indices
 from polars_eval.inference.tolerances import RUNNING_SUM_ROUNDING
+from polars_eval.tables.blocks import in_blocks
+
+# More than the end of any window, which is a rate plus a gap.
+_APART = 4.0
 
 
 class Curves:
@@ -25,45 +30,49 @@ class Curves:
     def __init__(self, rates: Floats, costs: Floats, lengths: Sequence[int]) -> None:
         # The last point stands for none. It costs more than any other.
         self.rates, self.costs = np.pad(rates, [(0, 0), (0, 1)]), np.append(costs, np.inf)
-        stops = np.cumsum(lengths)
-        self._spans = list(zip(stops - lengths, stops, strict=True))
-        # Level k holds the cheapest point of each run of 2^k points.
-        self._levels = [np.arange(len(costs))]
-        while len(level := self._levels[-1]) > 1:
-            self._levels.append(self._cheaper(level[:-1:2], level[1::2]))
-
-    def _cheaper(self, first: Indices, second: Indices) -> Indices:
-        return np.where(self.costs[second] < self.costs[first], second, first)
+        # Each curve's rates are shifted past those of the one before, so that one search serves all curves.
+        self._shifts = _APART * np.arange(len(lengths))
+        self._shifted = rates + np.repeat(self._shifts, lengths)
+        # Level k of the tree holds the first cheapest point of each run of 2^k points.
+        levels = [np.arange(len(costs))]
+        while len(levels[-1]) > 1:
+            first, second = levels[-1][:-1:2], levels[-1][1::2]
+            levels.append(np.where(costs[second] < costs[first], second, first))
+        self._tree = np.concatenate([*levels, [len(costs)]])
+        self._level_starts = np.cumsum([0, *map(len, levels)])
 
     def cheapest(self, lowest: Floats, highest: Floats) -> Indices:
         """By window and curve, the first cheapest point within it. Its ends are by window and rate."""
+        # A search is several times faster if its values are in order.
+        order = np.argsort(lowest[:, 0])
 
-        def positions(ends: Floats, side: str) -> Indices:
-            return np.array(
-                [
-                    [start + np.searchsorted(rate[start:stop], end, side) for start, stop in self._spans]  # type: ignore[call-overload]
-                    for rate, end in zip(self.rates, ends.T, strict=True)
-                ]
-            )
+        def positions(ends: Floats, side: Literal["left", "right"]) -> list[Indices]:
+            return [
+                np.searchsorted(rate, np.add.outer(self._shifts, end).ravel(), side)
+                for rate, end in zip(self._shifted, ends[order].T, strict=True)
+            ]
 
-        start, stop = positions(lowest, "left").max(0).T.ravel(), positions(highest, "right").min(0).T.ravel()
-        left, right = np.full((2, len(start)), len(self.costs) - 1)
-        for level in self._levels:
-            is_open = start < stop
-            if not is_open.any():
-                break
-            at_start, at_stop = (np.flatnonzero(is_open & (end & 1 == 1)) for end in (start, stop))
-            left[at_start] = self._cheaper(left[at_start], level[start[at_start]])
-            right[at_stop] = self._cheaper(level[stop[at_stop] - 1], right[at_stop])
-            start, stop = (start + 1) >> 1, stop >> 1
-        return self._cheaper(left, right).reshape(len(lowest), -1)
+        start, stop = np.max(positions(lowest, "left"), 0), np.min(positions(highest, "right"), 0)
+
+        def of_block(block: slice) -> list[Indices]:
+            levels = np.arange(int((stop[block] - start[block]).max(initial=1)).bit_length())[:, None]
+            # The first and the last run of each level that lie within a window together cover it.
+            first, last = ((start[block] - 1) >> levels) + 1, (stop[block] >> levels) - 1
+            nodes = np.array([first, last]) + self._level_starts[levels]
+            points = self._tree[np.where(first <= last, nodes, -1)]
+            costs = self.costs[points]
+            return [np.where(costs == costs.min((0, 1)), points, self._tree[-1]).min((0, 1))]
+
+        found = np.empty((len(order), len(self._shifts)), np.int64)
+        found[order] = in_blocks(of_block, len(start)).reshape(-1, len(order)).T
+        return found
 
     def within(self, max_gap: float) -> Indices | None:
         """The cheapest point of each curve such that no rate differs by more than `max_gap`, if any exist."""
         reach, best, least, steps = max_gap + RUNNING_SUM_ROUNDING, None, np.inf, 0
         low, high = np.zeros((1, len(self.rates))), np.ones((1, len(self.rates)))
         while len(low):
-            steps += len(low) * len(self._spans)
+            steps += len(low) * len(self._shifts)
             limits.PARITY_STEPS.refuse_past(
                 steps,
                 f"the search for thresholds has taken {steps:,} steps",

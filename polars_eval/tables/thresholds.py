@@ -1,7 +1,7 @@
 """`threshold_table`: the confusion counts at every threshold."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -31,7 +31,7 @@ from polars_eval.statistics.counts.class_counts import rows_against_rest
 from polars_eval.statistics.ranking.curves import Points, points_of
 from polars_eval.statistics.ranking.score_counts import BINNED_SCORES, ScoreCounts
 from polars_eval.statistics.sample import Sample
-from polars_eval.tables.effective_sizes import with_effective_sizes
+from polars_eval.tables.effective_sizes import Sweep, with_effective_sizes
 from polars_eval.tables.grid import Grid, listed_thresholds
 from polars_eval.tables.metric_columns import OF_ALL_ROWS, MetricColumns, labelled
 
@@ -91,10 +91,8 @@ def _with_all_rows(own: _Counted, of_all: _Counted) -> pl.DataFrame:
     return both.with_columns(threshold="lowest").drop("curve", "lowest").reverse()
 
 
-def _curves(
-    slices: Slices, grid: Grid | None, counts: Callable[[Sample], _Counted], columns: MetricColumns
-) -> pl.LazyFrame:
-    """The plan that applies `counts` to each slice or, with class scores, to each class against the rest."""
+def _curves(slices: Slices, grid: Grid | None, sweep: Sweep, columns: MetricColumns) -> pl.LazyFrame:
+    """The plan that applies `sweep` to each slice or, with class scores, to each class against the rest."""
     spec = slices.spec
     schema = {"threshold": pl.Float64()} | dict.fromkeys(CELLS, spec.count_dtype)
     schema |= dict.fromkeys(_size_columns(spec), pl.Float64()) | columns.schema_of_all_rows
@@ -105,7 +103,7 @@ def _curves(
             sample = rows_against_rest(sample, range(len(sample.classes)))
             if grid is not None:
                 sample = replace(sample, table=sample.table.with_columns(bin=grid.bin(pl.col("score"))))
-        return counts(sample)
+        return with_effective_sizes(sample, sweep) if _size_columns(spec) else next(sweep(sample))
 
     def curves(sample: Sample, _: object) -> GroupResults:
         table, lengths = counted(labelled(sample))
@@ -276,27 +274,20 @@ def threshold_table(
         scores = ScoreCounts(binning=grid.bin) if grid else curve_counts(source, exact)
     binned = scores is BINNED_SCORES
 
-    def sweep(sample: Sample) -> tuple[pl.DataFrame, pl.DataFrame, Indices]:
+    def sweep(sample: Sample) -> Iterator[_Counted]:
         if grid:
-            return grid.counts(sample, sample.weight)[0], *grid.counts(sample, sample.sum_w2)
+            yield grid.counts(sample, sample.weight)
+            yield grid.counts(sample, sample.sum_w2)
+            return
         if binned and "score" in sample.table.columns:
             sample = replace(sample, table=sample.table.with_columns(low="score", high="score"))
         points = scores.points(sample)
-        table, lengths = _counts_at(points, from_infinity=not binned)
-        return table, _counts_at(_squared_weights(points, sample), from_infinity=not binned)[0], lengths
-
-    def counts(sample: Sample) -> tuple[pl.DataFrame, Indices]:
-        if _size_columns(spec):
-            return with_effective_sizes(sample, sweep)
-        return (
-            grid.counts(sample, sample.weight)
-            if grid
-            else _counts_at(scores.points(sample), from_infinity=not binned)
-        )
+        yield _counts_at(points, from_infinity=not binned)
+        yield _counts_at(_squared_weights(points, sample), from_infinity=not binned)
 
     def table_of(own: EvalSpec) -> pl.LazyFrame:
         plan = make_plan(source, own, [columns.counts(Inputs.SCORE), scores], features, fix=_TOO_LARGE_FIX)
-        return source.by_slice(plan, lambda slices: _curves(slices, grid, counts, columns))
+        return source.by_slice(plan, lambda slices: _curves(slices, grid, sweep, columns))
 
     table = class_by_class(source, spec, table_of, "threshold") if by_class else table_of(spec)
     sizes = pl.selectors.by_name(*_size_columns(spec), "n_missing")

@@ -79,6 +79,9 @@ class ScoreCounts(Statistic):
         return exact_points if self.binning is None else binned_points
 
     def points(self, sample: Sample) -> Points:
+        if self is DISTINCT_SCORES:
+            # Each bin is one score, and sorting those is far faster than merging bins.
+            return exact_points(replace(sample, table=sample.table.with_columns(score="bin")))
         return self.points_of(sample)
 
     def estimate(self, request: MetricRequest, sample: Sample) -> Estimate:
