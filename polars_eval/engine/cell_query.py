@@ -118,7 +118,7 @@ class CellQuery:
     name: Callable[[str], str] = str
     multiply: Callable[[pl.Expr, pl.Expr], pl.Expr] = operator.mul
     first_checks: Sequence[Check] = ()
-    rows_type: type[ModelRows] = ModelRows
+    rows_type: Callable[..., ModelRows] = ModelRows
     messages: list[str] = field(default_factory=list)
 
     @property

@@ -99,7 +99,7 @@ def test_a_long_curve_is_thinned_and_keeps_its_value(duckdb, many, monkeypatch, 
 
 
 def test_more_small_keys_than_one_integer_holds(duckdb):
-    flags = {f"f{index}": [True, None, index % 2 == 0] for index in range(21)}
+    flags = {f"f{index}": [True, None, index % 2 == 0] for index in range(35)}
     frame = pl.DataFrame({"a": [1, 2, 3], "b": 0, **flags})
     rows = SlicedTable(nw.from_native(duckdb.from_arrow(frame.to_arrow())), [["a"], ["b"]], "number")
     found = rows.aggregated(list(flags), {"n": ("count", "*")}).table.to_native().pl()

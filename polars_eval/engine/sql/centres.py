@@ -4,7 +4,6 @@ Each slice's mean always serves, but needs a second scan and a copy of each row 
 neither, and serves unless the values of some cell are close together for their size.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -15,7 +14,6 @@ import polars as pl
 from polars_eval.core.arithmetic import where
 from polars_eval.engine.cell_query import CellQuery
 from polars_eval.engine.sql.sliced_table import SlicedTable
-from polars_eval.engine.sql.stacking import picked
 from polars_eval.metrics.row_loss import INPUTS
 from polars_eval.statistics.moments.cell_moments import PRESENT, SUM_PRESENT, W2_PRESENT
 
@@ -23,25 +21,17 @@ from polars_eval.statistics.moments.cell_moments import PRESENT, SUM_PRESENT, W2
 _LEAST_SPREAD = 1e-3
 
 
-def _slice_text(keys: Sequence[str]) -> Any:
-    """The keys as one text to join on, since a join does not match nulls."""
-    texts = (nw.concat_str(nw.lit(","), nw.col(key).cast(nw.String)).fill_null(";") for key in keys)
-    return nw.concat_str(nw.lit("slice"), *texts) if keys else nw.lit("slice")
-
-
 def centred_on_means(sliced: SlicedTable, query: CellQuery) -> SlicedTable:
     """Join each slice's means as centres. A centre need only be near the values."""
-    texts = [_slice_text(keys) for keys in sliced.sets]
-    on = {"slice": picked(nw.col(sliced.number), texts)}
-    on |= {"slicing": nw.col(sliced.number)} if len(texts) > 1 else {}
     means = {query.name(centre): ("avg", query.name(value)) for centre, value in query.centred.items()}
     sliced = sliced.with_columns(is_kept=where(query.is_kept, 1, 0))
     centres = sliced.with_table(sliced.table.filter(query.weights.counted)).aggregated(["is_kept"], means)
-    # Slices that the engine tells apart may have equal texts, and a row must still get only one centre.
-    centres = centres.table.with_columns(**on).group_by(*on, "is_kept").agg(nw.col(*means).max())
     sliced = sliced.compacted()
-    rows = sliced.table.with_columns(**on)
-    rows = rows.join(centres, on=[*on, "is_kept"], how="left")
+    keys = sliced.join_keys()
+    on = [*keys, "is_kept"]
+    # Slices that the engine tells apart may have equal texts, and a row must still get only one centre.
+    known = centres.compacted().with_columns(**keys).table.group_by(on).agg(nw.col(*means).max())
+    rows = sliced.with_columns(**keys).table.join(known, on=on, how="left")
     return sliced.with_table(rows.with_columns(nw.col(*means).fill_null(0.0)))
 
 

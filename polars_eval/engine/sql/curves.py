@@ -1,7 +1,5 @@
 """Ranking metrics inside a SQL engine: their formulas read windows over the rows, or sums, of each slice."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,53 +10,20 @@ import polars as pl
 
 from polars_eval.core.arithmetic import ratio, square, where
 from polars_eval.engine.cell_query import CellQuery
-from polars_eval.engine.sql.native import Window, aggregated, with_windows
+from polars_eval.engine.sql.native import aggregated
 from polars_eval.engine.sql.rows import sql_col
 from polars_eval.engine.sql.sliced_table import SlicedTable
+from polars_eval.engine.sql.steps import Steps
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.metrics.curve import Curve
 from polars_eval.statistics.ranking.curve_sums import CHECKSUM, HIGH, LOW, POINT, POSITIVE, RankedRows, Ranks
 from polars_eval.statistics.ranking.curves import SIDES
+from polars_eval.statistics.ranking.score_bins import BINS
 from polars_eval.statistics.statistic import RowWeights
 
 _RANKED, _PLACE = "is_ranked", "place"
 # The most points that are fetched on each side of a threshold. A curve with fewer is fetched whole.
 _MOST_POINTS = 500
-_WINDOW_NAME = re.compile(r"window(\d+)_")
-
-
-class _Windows:
-    """The windows that formulas ask for. Those that do not read each other share a step, and its sort."""
-
-    def __init__(self) -> None:
-        self._steps = defaultdict[int, dict[str, tuple[Any, Window | None]]](dict)
-
-    @staticmethod
-    def _step_after(values: Any) -> int:
-        return 1 + max(map(int, _WINDOW_NAME.findall(repr(values))), default=0)
-
-    def named(self, values: Any) -> Any:
-        """`values` as a column. Spark can take minutes to compile a formula that repeats long parts."""
-        step = self._step_after(values)
-        name = f"window{step}_{len(self._steps[step])}"
-        self._steps[step][name] = values, None
-        return nw.col(name)
-
-    def column(self, function: str, values: Any, order: str | None = None, **frame: bool) -> Any:
-        # Windows take the even steps, so that a named column between two of them costs no sort.
-        step = self._step_after(values)
-        step += step % 2
-        name = f"window{step}_{len(self._steps[step])}"
-        self._steps[step][name] = values, Window(function, f"of_{name}", order, **frame)
-        return nw.col(name)
-
-    def added_to(self, table: Any, keys: Sequence[str]) -> Any:
-        for _, step in sorted(self._steps.items()):
-            read = {window.column if window else name: values for name, (values, window) in step.items()}
-            table = table.with_columns(**read)
-            if windows := {name: window for name, (_, window) in step.items() if window}:
-                table = with_windows(table, keys, windows).drop(each.column for each in windows.values())
-        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +32,12 @@ class _WindowCurve(Curve):
 
     weight: pl.Expr
     negative_weight: pl.Expr
-    order: str
-    windows: _Windows
+    order: Sequence[str]
+    steps: Steps
     weights: RowWeights
 
-    def _sum(self, weight: pl.Expr, values: pl.Expr, order: str | None = None) -> Any:
-        return self.windows.column("sum", self.weights.product(weight, values), order)
+    def _sum(self, weight: pl.Expr, values: pl.Expr, order: Sequence[str] = ()) -> Any:
+        return self.steps.window("sum", self.weights.product(weight, values), order)
 
     def mean(self, values: pl.Expr) -> pl.Expr:
         return ratio(self._sum(self.weight, values), self.positives)
@@ -84,10 +49,10 @@ class _WindowCurve(Curve):
         return self._sum(self.weight, values, self.order)
 
     def max(self, values: pl.Expr) -> Any:
-        return self.windows.column("max", values)
+        return self.steps.window("max", values)
 
     def min(self, values: pl.Expr) -> Any:
-        return self.windows.column("min", values)
+        return self.steps.window("min", values)
 
 
 def _by_class(positive: pl.Expr, weight: Any) -> list[Any]:
@@ -97,23 +62,24 @@ def _by_class(positive: pl.Expr, weight: Any) -> list[Any]:
     ]
 
 
-def _curve(windows: _Windows, order: str, own: Sequence[Any], weights: RowWeights) -> _WindowCurve:
+def _curve(steps: Steps, order: Sequence[str], own: Sequence[Any], weights: RowWeights) -> _WindowCurve:
     """The curve in descending `order` of rows that have these weights as positives and as negatives."""
-    tp, fp = (windows.column("sum", each, order, descending=True) for each in own)
-    pos, neg = (windows.column("sum", each, order, descending=True, ties=True) for each in own)
-    positives, negatives = (windows.column("sum", each) for each in own)
+    tp, fp = (steps.window("sum", each, order, descending=True) for each in own)
+    pos, neg = (steps.window("sum", each, order, descending=True, ties=True) for each in own)
+    positives, negatives = (steps.window("sum", each) for each in own)
+    pos_weight, neg_weight = map(steps.named, own)
     return _WindowCurve(
-        own[0], tp, fp, tp - pos, fp - neg, positives, negatives, own[1], order, windows, weights
+        pos_weight, tp, fp, tp - pos, fp - neg, positives, negatives, neg_weight, order, steps, weights
     )
 
 
-def _ranked(windows: _Windows, query: CellQuery, ranks: Ranks, index: int, weights: RowWeights) -> RankedRows:
-    value, order = query.value_of(ranks, index), query.name(query.column(ranks, POINT, index))
-    curve, mixed = _curve(windows, order, _by_class(value(POSITIVE), weights.weight), weights), None
+def _ranked(steps: Steps, query: CellQuery, ranks: Ranks, index: int, weights: RowWeights) -> RankedRows:
+    value, order = query.value_of(ranks, index), [query.name(query.column(ranks, POINT, index))]
+    curve, mixed = _curve(steps, order, _by_class(value(POSITIVE), weights.weight), weights), None
     positive, are_sums = value(POSITIVE) == 1, weights is not query.weights
     if ranks.binning:
         low, high = (
-            windows.column(function, value(part if are_sums else "score"), order, descending=True, ties=True)
+            steps.window(function, value(part if are_sums else "score"), order, descending=True, ties=True)
             for function, part in (("min", LOW), ("max", HIGH))
         )
         mixed = low < high
@@ -121,16 +87,16 @@ def _ranked(windows: _Windows, query: CellQuery, ranks: Ranks, index: int, weigh
     @cache
     def scale() -> Any:
         sum_w2 = where(
-            positive, *(windows.column("sum", each) for each in _by_class(value(POSITIVE), weights.w2))
+            positive, *(steps.window("sum", each) for each in _by_class(value(POSITIVE), weights.w2))
         )
-        size = windows.named(ratio(square(where(positive, curve.positives, curve.negatives)), sum_w2))
-        return windows.named(ratio(size, where(size > 1 + QUOTIENT_ROUNDING, size - 1, size)).sqrt())
+        size = steps.named(ratio(square(where(positive, curve.positives, curve.negatives)), sum_w2))
+        return steps.named(ratio(size, where(size > 1 + QUOTIENT_ROUNDING, size - 1, size)).sqrt())
 
     def reweighted(factor: pl.Expr) -> Curve:
-        weight = windows.named(weights.product(factor, weights.weight))
-        return _curve(windows, order, _by_class(value(POSITIVE), weight), weights)
+        weight = steps.named(weights.product(factor, weights.weight))
+        return _curve(steps, order, _by_class(value(POSITIVE), weight), weights)
 
-    return RankedRows(curve, positive, mixed, scale, windows.named, reweighted)
+    return RankedRows(curve, positive, mixed, scale, steps.named, reweighted)
 
 
 def _is_ranked(query: CellQuery, weights: RowWeights, indices: Sequence[int]) -> pl.Expr:
@@ -141,12 +107,12 @@ def _is_ranked(query: CellQuery, weights: RowWeights, indices: Sequence[int]) ->
     return is_ranked
 
 
-def _checksum(windows: _Windows, ranked: RankedRows, weights: RowWeights) -> pl.Expr:
+def _checksum(steps: Steps, ranked: RankedRows, weights: RowWeights) -> pl.Expr:
     """A positive number that differs between points and classes, and whose weighted sum is 1."""
     curve = ranked.curve
     share = ratio(curve.tp + curve.fp, curve.positives + curve.negatives)
     mark = ranked.named((share + where(ranked.positive, 1, 0)).sqrt())
-    return ratio(mark, windows.column("sum", weights.product(mark, weights.weight)))
+    return ratio(mark, steps.window("sum", weights.product(mark, weights.weight)))
 
 
 def with_curve_values(
@@ -156,14 +122,12 @@ def with_curve_values(
 
     Under other `weights` than the query's, the rows are sums.
     """
-    rows, windows, found, ranks = rows.compacted(), _Windows(), dict[str, Any](), query.plan.ranks
-    indices = indices or query.groups[0]
+    rows, ranks, indices = rows.compacted(), query.plan.ranks, indices or query.groups[0]
+    steps, found = Steps([*rows.keys, _RANKED]), dict[str, Any]()
     for index in indices:
-        curves = [_ranked(windows, query, each, index, weights) for each in ranks]
+        curves = [_ranked(steps, query, each, index, weights) for each in ranks]
         if ranks[0].is_joined:
-            found[query.name(query.column(ranks[0], CHECKSUM, index))] = _checksum(
-                windows, curves[0], weights
-            )
+            found[query.name(query.column(ranks[0], CHECKSUM, index))] = _checksum(steps, curves[0], weights)
         for each in query.plan.curve_sums:
             found |= {
                 query.name(query.column(each, part, index)): expr
@@ -171,26 +135,8 @@ def with_curve_values(
             }
     # The rows that are left out make a curve of their own, which counts in no sum.
     table = rows.table.with_columns(**{_RANKED: where(_is_ranked(query, weights, indices), 1, 0)})
-    table = windows.added_to(table, [*rows.keys, _RANKED])
     values = {name: where(nw.col(_RANKED) == 1, expr) for name, expr in found.items()}  # type: ignore[arg-type]
-    return rows.with_table(table.with_columns(**values).select(*rows.table.columns, *values))
-
-
-def _without_nulls(rows: SlicedTable) -> dict[str, Any]:
-    """Columns that tell the slices apart in a join, which does not match nulls."""
-    schema, columns = rows.table.collect_schema(), dict[str, Any]()
-    for key in rows.keys:
-        if key == rows.number:
-            columns[key] = nw.col(key)
-            continue
-        values = sql_col(key).cast(nw.Int32) if schema[key] == nw.Boolean else sql_col(key)
-        if schema[key].is_numeric() or schema[key] == nw.Boolean:
-            filled = values.fill_null(0)
-        else:
-            # A cast would cost a string its collation.
-            filled = (values if schema[key] == nw.String else values.cast(nw.String)).fill_null("")
-        columns |= {f"{key}_filled": filled, f"{key}_null": where(values.is_null(), 1, 0)}
-    return columns
+    return rows.with_table(steps.added_to(table).select(*rows.table.columns, **values))
 
 
 def with_joined_curves(rows: SlicedTable, ranked: SlicedTable, query: CellQuery) -> SlicedTable:
@@ -199,7 +145,7 @@ def with_joined_curves(rows: SlicedTable, ranked: SlicedTable, query: CellQuery)
     The bins of two models together are nearly as many as the rows, so those cannot be summed first.
     """
     [ranks], weights, rows = query.plan.ranks, query.weights, rows.compacted()
-    keys, is_ranked = _without_nulls(rows), _is_ranked(query, weights, query.groups[0])
+    keys, is_ranked = rows.join_keys(), _is_ranked(query, weights, query.groups[0])
     ranked = ranked.with_table(ranked.table.filter(is_ranked))
     on, table = [*keys, _PLACE], rows.with_columns(**keys).table
     for index in query.groups[0]:
@@ -210,7 +156,8 @@ def with_joined_curves(rows: SlicedTable, ranked: SlicedTable, query: CellQuery)
         value = query.value_of(ranks, index)
         totals = {name[LOW]: ("min", name["score"]), name[HIGH]: ("max", name["score"])}
         totals["size"] = ("count", "*") if weights.weight is None else ("sum", query.name("weight"))
-        bins = ranked.with_range(range(2), name[POSITIVE]).aggregated([name[POINT], name[POSITIVE]], totals)
+        ranked = ranked.with_range(range(2), name[POSITIVE]).with_range(BINS, name[POINT])
+        bins = ranked.aggregated([name[POINT], name[POSITIVE]], totals)
         size = sql_col("size")
         curves = with_curve_values(bins, query, RowWeights(size, size, size > 0, weights.multiply), [index])
         found = [
@@ -231,18 +178,18 @@ def _group_of_points(curve: _WindowCurve, is_above: Any) -> Any:
     Points stay apart near the threshold that `is_above` marks. Further off, the groups are even in the
     logarithm of the distance, so each spans ln(points) / `_MOST_POINTS` of it: 3% for a million points.
     """
-    windows, one = curve.windows, where(curve.weight >= 0, 1, 1).cast(nw.Float64)
-    place, size = windows.column("sum", one, curve.order, descending=True), windows.column("sum", one)
-    above = windows.column("sum", where(is_above, one, 0.0))
-    distance = windows.named(where(place <= above, above - place + 1, place - above))
-    scaled = windows.named(_MOST_POINTS * (distance + 1).log() / (size + 1).log())
+    steps, one = curve.steps, where(curve.weight >= 0, 1, 1).cast(nw.Float64)
+    place, size = steps.window("sum", one, curve.order, descending=True), steps.window("sum", one)
+    above = steps.window("sum", where(is_above, one, 0.0))
+    distance = steps.named(where(place <= above, above - place + 1, place - above))
+    scaled = steps.named(_MOST_POINTS * (distance + 1).log() / (size + 1).log())
     return where(distance < scaled, distance, scaled.floor() + 1) * where(place <= above, -1, 1)
 
 
 def curve_points(rows: SlicedTable, query: CellQuery, ranks: Ranks, index: int) -> Any:
     """The points of one model's curves. Neighbours are joined, so that a slice has a bounded number."""
     weights = query.weights
-    value, order = query.value_of(ranks, index), query.name(query.column(ranks, POINT, index))
+    value, order = query.value_of(ranks, index), [query.name(query.column(ranks, POINT, index))]
     own = [*_by_class(value(POSITIVE), weights.weight), *_by_class(value(POSITIVE), weights.w2)]
     terms = dict(zip([*SIDES, *(f"{side}_w2" for side in SIDES)], own, strict=True))
     terms |= dict.fromkeys((LOW, HIGH), value("score"))
@@ -251,9 +198,9 @@ def curve_points(rows: SlicedTable, query: CellQuery, ranks: Ranks, index: int) 
     totals[query.name("rows")] = "count", "*"  # type: ignore[assignment]
     table = rows.table.filter(_is_ranked(query, weights, query.groups[0]))
     points = rows.with_table(table.with_columns(**{names[part]: term for part, term in terms.items()}))
-    points = points.aggregated([order], totals)
-    windows, groups = _Windows(), []
-    curve = _curve(windows, order, list(map(value, SIDES)), weights)
+    points = points.aggregated(order, totals)
+    steps, groups = Steps([*points.keys, _RANKED]), []
+    curve = _curve(steps, order, list(map(value, SIDES)), weights)
     if query.spec.has_sampling_weights:
         # Unseen rows matter most where the classes overlap, which is around the break-even point.
         groups.append(_group_of_points(curve, curve.tp + curve.fp <= curve.positives))
@@ -265,5 +212,5 @@ def curve_points(rows: SlicedTable, query: CellQuery, ranks: Ranks, index: int) 
                 group = where(side == 0, group, side * 2 * _MOST_POINTS)
             groups.append(group)
     table = points.table.with_columns(**{_RANKED: where(query.col("rows") > 0, 1, 0)})
-    table = windows.added_to(table, [*points.keys, _RANKED]).with_columns(joined=nw.sum_horizontal(groups))
+    table = steps.added_to(table).with_columns(joined=nw.sum_horizontal(groups))
     return aggregated(table, [*points.keys, "joined"], totals).drop("joined")

@@ -20,6 +20,7 @@ from polars_eval.core.errors import DataError
 from polars_eval.core.guards import Check
 from polars_eval.core.members import MemberKey
 from polars_eval.core.slices import is_key_column
+from polars_eval.engine.sql.native import Window, with_windows
 
 _LOG = logging.getLogger("polars_eval.sql")
 # The most digits in a Decimal of Polars.
@@ -172,7 +173,7 @@ class EngineTable:
                 index, most = sizes.sort("size", column, descending=[True, False]).row(0)
                 what += f" ({most:,} for the largest slicing, `{labels[index]}`)"
             limits.CELLS.refuse_past(size, what, fix)
-        return table
+        return table.select(query.columns)
 
     def _collect(self, query: Any) -> pl.DataFrame:
         if self.engine != "Ibis":
@@ -186,13 +187,12 @@ class EngineTable:
 
 
 def empty_if_longer(table: Any, most: int, numbers: Any) -> Any:
-    """`table`, or no rows if it has more than `most`. This needs no query of its own to count them.
+    """`table` with two more columns, or no rows if it has more than `most`. No query has to count them first.
 
     Spark warns about a window without a key, so a key that is always 1 is made of any column of `numbers`.
     """
     sized = table.head(most + 1).with_columns(whole=where(numbers.abs() < 0, 0, 1))
-    sized = sized.with_columns(size=nw.col("whole").count().over("whole"))
-    return sized.filter(nw.col("size") <= most).drop("whole", "size")
+    return with_windows(sized, {"size": Window("count", "whole", ["whole"])}).filter(nw.col("size") <= most)
 
 
 def _text_of(query: Any) -> str:

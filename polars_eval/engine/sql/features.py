@@ -35,9 +35,11 @@ def ranked_values(table: EngineTable, column: Column, bins: int, min_rows: int, 
     )
     needed = count >= min_rows
     if is_ordered(column.dtype):
-        cuts = [(total - 1) * step // bins for step in range(1, bins)]
-        indices = (cut + side * (total // (20 * bins)) for cut in cuts for side in (-1, 0, 1))
-        at_cut = reduce(operator.or_, ((rank - count <= index) & (index < rank) for index in indices))
+        # A cut, or a margin to either side, is at a value if a multiple of `last` is among its scaled ranks.
+        counts = counts.with_columns(last=where(total > 1, total - 1, 1), margin=total // (20 * bins))  # type: ignore[arg-type]
+        last, margin = nw.col("last"), nw.col("margin")
+        ends = ((rank + side * margin) * bins - 1 + last for side in (-1, 0, 1))
+        at_cut = reduce(operator.or_, (end % last < count * bins for end in ends))
         is_end = (nw.col("place") == 1) | (nw.col("place") >= nw.col("distinct") - 1)
         needed = at_cut | is_end | (nw.col("distinct") <= few)
     found = table.fetch(counts.filter(needed | level.is_null()), "part", TOO_MANY_CELLS_FIX)

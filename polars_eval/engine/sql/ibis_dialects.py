@@ -37,13 +37,12 @@ def table_of_numbers(name: str, numbers: Sequence[int]) -> Any:
     return sums.filter(sums[name].isin(list(numbers)))
 
 
-def window_over(table: Any, keys: Sequence[str], window: Any) -> Any:
+def window_over(table: Any, window: Any) -> Any:
     """The column for a `native.Window`."""
-    values = getattr(table[window.column], window.function)()
-    if window.order is None:
-        return values.over(group_by=keys)
-    order = table[window.order].desc() if window.descending else table[window.order].asc()
-    return values.over(group_by=keys, order_by=order, range=(0 if window.ties else None, 0))
+    values = getattr(table[window.column] if window.column else ibis, window.function)()
+    order = [ibis.desc(key) if window.descending else ibis.asc(key) for key in window.order]
+    frame = (0 if window.ties else None, 0) if order and window.column else None
+    return values.over(group_by=window.keys, order_by=order, range=frame)
 
 
 def selected_by_sql(table: Any, selected: str, clauses: str, schema: Any) -> Any:

@@ -11,6 +11,17 @@ from polars_eval.core.binning import Bins
 Totals: TypeAlias = Mapping[str, tuple[str, str]]
 # Spark numbers its grouping sets with a bit for each key, as `_grouping_sets` does.
 _MOST_GROUPING_KEYS = 62
+_WITH_GROUPING_SETS = (
+    "duckdb",
+    "pyspark",
+    "postgres",
+    "bigquery",
+    "snowflake",
+    "trino",
+    "athena",
+    "databricks",
+    "mssql",
+)
 # SQL Server allows 10 levels of CASE, so a search takes this many branches at each.
 _BRANCHES = 8
 
@@ -90,27 +101,21 @@ def _ibis_step(table: Any, selected: str, clauses: str, alike: Any, number: str)
     return nw.from_native(selected_by_sql(table.to_native(), selected, clauses, schema))
 
 
-def repeated_by_count(table: Any, name: str, count: str, place: str, most: str) -> Any:
-    """Each row once for each number from 1 to its `count`, which the column `name` holds.
-
-    Not all back ends of Ibis can unnest, so there the numbers are those in `place` at a second reading, and a
-    row lacks copies if its `count` is above the column `most`.
-    """
-    if table.implementation.is_ibis():
-        numbers = table.select(nw.col(place).alias(name), all=(nw.col(count) > 0).cast(nw.Int32))
-        numbers = distinct(numbers)
-        numbers = numbers.select(name, nw.col(name).max().over("all").alias(most))
-        return table.join(numbers, how="cross").filter(nw.col(name) <= nw.col(count))
-    series = "unnest(generate_series" if table.implementation.is_duckdb() else "explode(sequence"
-    return _with_sql(table, f"{count} AS {most}", f"{series}(1, {count})) AS {name}")
-
-
 def distinct(table: Any) -> Any:
     """The distinct rows. Narwhals' `unique` orders a window by a constant, which MySQL cannot."""
     return table.group_by(table.columns).agg(copies=nw.len()).drop("copies")
 
 
+def _sql_of(totals: Totals) -> list[str]:
+    return [f"{how}({of}) AS {column}" for column, (how, of) in totals.items()]
+
+
 def aggregated(table: Any, keys: Sequence[str], totals: Totals) -> Any:
+    if keys and table.implementation.is_duckdb():
+        # Narwhals takes a time that grows with the square of the number of columns.
+        return nw.from_native(
+            table.to_native().aggregate(", ".join([*keys, *_sql_of(totals)]), ", ".join(keys))
+        )
     values = {
         name: nw.len() if how == "count" else getattr(nw.col(of), how.replace("avg", "mean"))()
         for name, (how, of) in totals.items()
@@ -119,48 +124,76 @@ def aggregated(table: Any, keys: Sequence[str], totals: Totals) -> Any:
 
 
 class Window(NamedTuple):
-    """An aggregate function of a column over some rows of a partition.
+    """An aggregate function of a column over the rows with the same `keys`, or without a column a ranking.
 
     With an `order`, those are the rows up to the last that ties with the row, or with `ties` only the ties.
     """
 
     function: str
     column: str
-    order: str | None = None
+    keys: Sequence[str]
+    order: Sequence[str] = ()
     descending: bool = False
     ties: bool = False
 
+    @property
+    def sql(self) -> str:
+        over = f"PARTITION BY {', '.join(self.keys)}"
+        if self.order:
+            over += f" ORDER BY {', '.join(self.order)} {'DESC' if self.descending else 'ASC'}"
+        if self.ties:
+            over += " RANGE BETWEEN CURRENT ROW AND CURRENT ROW"
+        return f"{self.function}({self.column}) OVER ({over})"
 
-def with_windows(table: Any, keys: Sequence[str], windows: Mapping[str, Window]) -> Any:
+
+def with_windows(table: Any, windows: Mapping[str, Window]) -> Any:
     """`table` with these columns. Narwhals' running sums would tell tied rows apart."""
-    native, texts = table.to_native(), []
     if table.implementation.is_ibis():
         from polars_eval.engine.sql.ibis_dialects import window_over
 
-        return nw.from_native(
-            native.mutate(**{name: window_over(native, keys, w) for name, w in windows.items()})
-        )
-    for name, window in windows.items():
-        start = "CURRENT ROW" if window.ties else "UNBOUNDED PRECEDING"
-        order = f" ORDER BY {window.order}{' DESC' * window.descending} RANGE BETWEEN {start} AND CURRENT ROW"
-        over = f"PARTITION BY {', '.join(keys)}{order if window.order else ''}"
-        texts.append(f"{window.function}({window.column}) OVER ({over}) AS {name}")
-    return _with_sql(table, *texts)
+        native = table.to_native()
+        return nw.from_native(native.mutate(**{name: window_over(native, w) for name, w in windows.items()}))
+    return _with_sql(table, *(f"{window.sql} AS {name}" for name, window in windows.items()))
+
+
+def with_partners(
+    table: Any, keys: Sequence[str], copied: Mapping[str, str], more: Mapping[str, Window]
+) -> Any:
+    """Each row once for each row with the same `keys`, whose columns are `copied` under new names.
+
+    A self-join would pair the rows of two readings. The windows `more` share the sort, before rows repeat.
+    """
+    if table.implementation.is_ibis():
+        return _with_partners_by_number(with_windows(table, more), keys, copied)
+    if table.implementation.is_duckdb():
+        fields = ", ".join(f"{name} := {column}" for name, column in copied.items())
+        partners, rows = Window("list", f"struct_pack({fields})", keys), "unnest(partners, max_depth := 2)"
+    else:
+        fields = ", ".join(f"{column} AS {name}" for name, column in copied.items())
+        partners, rows = Window("collect_list", f"struct({fields})", keys), "inline(partners)"
+    return _with_sql(with_windows(table, {**more, "partners": partners}), rows)
+
+
+def _with_partners_by_number(table: Any, keys: Sequence[str], copied: Mapping[str, str]) -> Any:
+    """Not all back ends of Ibis have lists, so the rows are repeated by the numbers of a second reading.
+
+    If that reading has too few numbers, the copied columns are null.
+    """
+    first = next(iter(copied.values()))
+    place, count, partner = nw.col("place"), nw.col("count"), nw.col("partner")
+    table = table.with_columns(
+        place=nw.col(first).cum_count().over(*keys, order_by=first), count=nw.col(first).count().over(*keys)
+    )
+    numbers = distinct(table.select(partner=place, all=(count > 0).cast(nw.Int32)))
+    numbers = numbers.select(partner, most=partner.max().over("all"))
+    copies = table.join(numbers, how="cross").filter(partner <= count)
+    is_partner = (place == partner) & (count <= nw.col("most"))
+    copies = copies.with_columns(**{name: nw.when(is_partner).then(own) for name, own in copied.items()})
+    return copies.with_columns(nw.col(*copied).max().over(*keys, "partner"))
 
 
 def has_grouping_sets(table: Any, keys: Sequence[str]) -> bool:
-    known = (
-        "duckdb",
-        "pyspark",
-        "postgres",
-        "bigquery",
-        "snowflake",
-        "trino",
-        "athena",
-        "databricks",
-        "mssql",
-    )
-    return backend_of(table) in known and len(keys) <= _MOST_GROUPING_KEYS
+    return backend_of(table) in _WITH_GROUPING_SETS and len(keys) <= _MOST_GROUPING_KEYS
 
 
 def grouping_sets(table: Any, sets: Sequence[Sequence[str]], name: str, totals: Totals) -> Any:
@@ -170,8 +203,7 @@ def grouping_sets(table: Any, sets: Sequence[Sequence[str]], name: str, totals: 
     unused = " + ".join(f"GROUPING({key}) * {bit}" for key, bit in bits.items())
     masks = (sum(bit for key, bit in bits.items() if key not in each) for each in sets)
     cases = " ".join(f"WHEN {mask} THEN {index}" for index, mask in enumerate(masks))
-    values = [f"{how}({of}) AS {column}" for column, (how, of) in totals.items()]
-    values.append(f"{unused} AS mask")
+    values = [*_sql_of(totals), f"{unused} AS mask"]
     selected = ", ".join([*keys, *values])
     groups = "GROUPING SETS ({})".format(", ".join(f"({', '.join(each)})" for each in sets))
     if table.implementation.is_spark_like():

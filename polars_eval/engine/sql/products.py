@@ -15,8 +15,9 @@ from polars_eval.core.arithmetic import as_float, ratio, where
 from polars_eval.core.errors import DataError
 from polars_eval.core.nested_tables import struct_of
 from polars_eval.engine.cell_query import CellQuery
-from polars_eval.engine.sql.native import repeated_by_count
+from polars_eval.engine.sql.native import Window, aggregated, with_partners, with_windows
 from polars_eval.engine.sql.rows import sql_col
+from polars_eval.engine.sql.steps import Steps
 from polars_eval.inference.clusters import MOST_LEVERAGE
 from polars_eval.inference.influence import WEIGHT
 from polars_eval.statistics.counts.confusion_counts import NAME
@@ -37,8 +38,8 @@ from polars_eval.statistics.products import (
 from polars_eval.statistics.sample import EXAMPLES, OBSERVATIONS, STRATUM
 from polars_eval.statistics.statistic import Parts
 
-# Whether a cell's rows count in a value, how many pairs of totals a fetched row sums, and how many lack one.
-COUNTED, PAIRS, UNPAIRED = "counted", "pairs", "unpaired"
+# Whether a cell's rows count in a value, and how many pairs of totals a fetched row sums.
+COUNTED, PAIRS = "counted", "pairs"
 
 
 def _linear_terms(query: CellQuery) -> tuple[Parts, dict[str, tuple[str, str]]]:
@@ -92,6 +93,12 @@ def _supports(query: CellQuery, cells: Mapping[str, pl.DataType]) -> list[pl.Exp
     return [*found, ~found[0]] if spec.model_key else found
 
 
+def merge_of(query: CellQuery, column: str) -> str:
+    """The aggregate function of a term. Those that are no part of a statistic are summed."""
+    layout = query.plan.layout
+    return layout[column].merge if column in layout else "sum"
+
+
 def _total(term: str) -> str:
     return f"total of {term}"
 
@@ -103,21 +110,6 @@ def _adjusted(part: str, support: int) -> str:
 def cluster_terms(query: CellQuery) -> Parts:
     """The terms whose totals in a cluster `cluster_products` multiplies."""
     return {_total(name): term for name, term in _linear_terms(query)[0].items()}
-
-
-def _with_partners(totals: Any, cluster: Sequence[str], fetched: Mapping[str, str], any_column: str) -> Any:
-    """Each row once for each row of its `cluster`, with that partner's columns under the keys of `fetched`.
-
-    A window fetches the partner. A self-join would pair the rows of two readings.
-    """
-    present = nw.col(any_column)
-    totals = totals.with_columns(
-        place=present.cum_count().over(*cluster, order_by=any_column), count=present.count().over(*cluster)
-    )
-    is_partner = sql_col("place") == sql_col("partner")
-    own = {name: where(is_partner, sql_col(own)) for name, own in fetched.items()}
-    copies = repeated_by_count(totals, "partner", "count", "place", "most").with_columns(**own)
-    return copies.with_columns(nw.col(*own).max().over(*cluster, "partner"))
 
 
 def cluster_products(
@@ -135,53 +127,56 @@ def cluster_products(
     def in_slice(*without: str) -> list[str]:
         return [name(key) for key in [*slices, COUNTED] if key not in without]
 
-    weights: dict[str, Any] = {
-        f"h{index}": where(each, col(_total(WEIGHT)), 0.0) for index, each in enumerate(supports)
-    }
-    pattern = reduce(operator.add, (where(each, 2**index, 0) for index, each in enumerate(supports)))
-    totals = totals.with_columns(**weights, **{name(PATTERN): pattern}).with_columns(
-        **{h: nw.col(h).sum().over(*in_slice(), name("cluster")) for h in weights},
-        **{f"{h}_all": nw.col(h).sum().over(*in_slice()) for h in weights},
-        number=nw.col(rows).cum_count().over(*in_slice(NAME, UNIT), order_by=rows),
-        own=nw.col(rows).count().over(*in_slice(), name("cluster")),
-        in_all=nw.col(rows).count().over(*in_slice(*query.spec.key_columns), name("cluster")),
-    )
+    def in_cluster(*without: str) -> list[str]:
+        return [*in_slice(*without), name("cluster")]
+
     # A cell has one number for both kinds of unit, whose centres may differ by rounding.
-    cell = [*in_slice(UNIT), *(name(key) for key in keys if key not in query.centred)]
-    totals = totals.with_columns(
-        nw.col("number").min().over(*cell).alias(name(LEFT)),
-        **{h: ratio(sql_col(h), sql_col(f"{h}_all")).fill_null(0.0) for h in weights},
-    )
+    cell = [name(key) for key in keys if UNIT not in slices or key not in query.centred]
+    cell += [name(NAME)] if NAME in slices else []
+    weights = {f"h{index}": where(each, col(_total(WEIGHT)), 0.0) for index, each in enumerate(supports)}
+    of_slice = {f"{h}_all": Window("sum", h, in_slice()) for h in weights}
+    of_slice["number"] = Window("row_number", "", in_slice(NAME, UNIT), cell)
+    of_slice[name(LEFT)] = Window("dense_rank", "", in_slice(NAME, UNIT), cell)
+    totals = with_windows(totals.with_columns(**weights), of_slice)
+    totals = with_windows(totals, {"in_all": Window("count", rows, in_cluster(*query.spec.key_columns))})
+    of_cluster = {f"{h}_own": Window("sum", h, in_cluster()) for h in weights}
+    of_cluster["own"] = Window("count", rows, in_cluster())
     partners = {term: f"partner{index}" for index, term in enumerate(terms)}
-    fetched = {name(RIGHT): name(LEFT)} | {partners[term]: name(_total(term)) for term in terms}
-    paired = _with_partners(totals, [*in_slice(NAME), name("cluster")], fetched, rows)
-    own, is_own_partner = sql_col("own").cast(nw.Float64), sql_col("place") == sql_col("partner")
+    copied = {name(RIGHT): name(LEFT), "partner_number": "number"}
+    copied |= {partners[term]: name(_total(term)) for term in terms}
+    paired = with_partners(totals, in_cluster(NAME), copied, of_cluster)
+
+    steps, own = Steps(), sql_col("own").cast(nw.Float64)
+    is_own_partner = sql_col("number") == sql_col("partner_number")
+    # Each of a cluster's `own` cells has an equal part of its leverage.
+    part_of_cluster = steps.named(where(is_own_partner, 1.0 / own))
     products = {
-        product: query.multiply(col(_total(first)), sql_col(partners[second]))
+        product: steps.named(query.multiply(col(_total(first)), sql_col(partners[second])))
         for product, (first, second) in pairs.items()
     }
-    summed = {CROSSES: as_float(own < sql_col("in_all"), pl.Boolean)}
-    summed[UNPAIRED] = as_float(sql_col("count") > sql_col("most"), pl.Boolean)
-    for number, h in enumerate(map(sql_col, weights)):
-        factor: Any = 1.0 / where(h < MOST_LEVERAGE, 1.0 - h, 1.0)
+    summed = {part: where(is_own_partner, col(part)) for part in ["rows", *sums]}
+    summed[CROSSES] = as_float(own < sql_col("in_all"), pl.Boolean)
+    for number, weight in enumerate(weights):
+        h = steps.named(ratio(sql_col(f"{weight}_own"), sql_col(f"{weight}_all")).fill_null(0.0))
+        factor = steps.named(1.0 / where(h < MOST_LEVERAGE, 1.0 - h, 1.0))
         a = h * h * factor
-        # Each of a cluster's `own` cells has an equal part of its leverage.
         for part, x in zip(LEVERAGES, (as_float(h > 0, pl.Boolean), h * h, a, a * a), strict=True):
-            summed[_adjusted(part, number)] = where(is_own_partner, x / own)
+            summed[_adjusted(part, number)] = x * part_of_cluster
         if query.spec.strata:
             # Strata take the place of CR2's adjustment, except in the examples of one model.
             factor = where(col(UNIT) == EXAMPLE, factor, 1.0) if UNIT in slices else 1.0
         summed |= {_adjusted(product, number): each * factor for product, each in products.items()}
-    once = {part: where(is_own_partner, col(part)) for part in ["rows", *sums]}
-    by = list(map(name, [*slices, *keys, COUNTED, PATTERN, LEFT, RIGHT]))
-    values = {name(part): each for part, each in (once | summed).items()}
-    merged = (query.plan.layout.merged(col(part), part) for part in once | summed)
-    return paired.select(*by, **values).group_by(*by).agg(nw.len().alias(name(PAIRS)), *merged)
+    by = list(map(name, [*slices, *keys, COUNTED, LEFT, RIGHT]))
+    values = {name(part): each for part, each in summed.items()}
+    values[name(PATTERN)] = reduce(operator.add, (where(each, 2**n, 0) for n, each in enumerate(supports)))
+    merged = {name(part): (merge_of(query, part), name(part)) for part in summed}
+    terms_of_pairs = steps.added_to(paired).select(*by, **values)
+    return aggregated(terms_of_pairs, [*by, name(PATTERN)], {name(PAIRS): ("count", "*"), **merged})
 
 
 def cells_and_pairs(query: CellQuery, fetched: pl.DataFrame, slices: Sequence[str]) -> pl.DataFrame:
     """The result of `cluster_products` in the layout of `statistics.products`."""
-    if fetched[UNPAIRED].sum():
+    if fetched[RIGHT].has_nulls():
         raise DataError(OTHER_ROWS)
     sums = [*_linear_terms(query)[1], *LEVERAGES]
     supports = [{_adjusted(x, n): x for x in sums} for n in range(len(_supports(query, fetched.schema)))]
@@ -189,7 +184,7 @@ def cells_and_pairs(query: CellQuery, fetched: pl.DataFrame, slices: Sequence[st
     first = pl.struct(*slices, COUNTED).rank("dense").cast(pl.Int64) * (pl.max(LEFT).cast(pl.Int64) + 1)
     fetched = fetched.with_columns(pl.col(LEFT, RIGHT).cast(pl.Int64) + first)
     cells = fetched.filter(pl.col("rows") > 0).rename({LEFT: CELL})
-    cells = cells.drop(*chain(*supports), RIGHT, CROSSES, COUNTED, UNPAIRED, PAIRS)
+    cells = cells.drop(*chain(*supports), RIGHT, CROSSES, COUNTED, PAIRS)
     keys = pl.selectors.by_name(*slices, NAME, UNIT, STRATUM, LEFT, RIGHT, CROSSES, require_all=False)
     pairs = pl.concat(
         fetched.filter(pl.col(COUNTED) == 1).select(keys, *names, pl.lit(number).alias(SUPPORT)).rename(names)

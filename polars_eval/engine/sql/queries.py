@@ -41,6 +41,7 @@ from polars_eval.engine.sql.products import (
     cells_and_pairs,
     cluster_products,
     cluster_terms,
+    merge_of,
     row_products,
     with_extra_rows,
     with_nested_products,
@@ -48,10 +49,12 @@ from polars_eval.engine.sql.products import (
 from polars_eval.engine.sql.rows import SqlRows
 from polars_eval.engine.sql.sliced_table import SlicedTable
 from polars_eval.engine.sql.stacking import model_rows, of_one_pair
+from polars_eval.engine.sql.steps import Steps
 from polars_eval.engine.sql.windows import in_groups, in_windows, window_members
 from polars_eval.spec.thresholds import ChosenThresholds
 from polars_eval.statistics.counts.confusion_counts import ONES, stratum_of
 from polars_eval.statistics.ranking.curve_sums import HIGH, LOW, POINT, POSITIVE
+from polars_eval.statistics.ranking.score_bins import BINS
 from polars_eval.statistics.ranking.score_counts import ScoreCounts
 from polars_eval.statistics.rows.pass_at_k import SUCCESSES, TRIES, Problems
 from polars_eval.statistics.sample import (
@@ -65,7 +68,6 @@ from polars_eval.statistics.sample import (
 )
 from polars_eval.statistics.statistic import FAULT, Parts, Statistic
 
-_UNMATCHED = "unmatched"
 # The most slices that a filter names one by one.
 _MOST_LISTED = 100
 _DTYPES = {**dict.fromkeys([SLICING, MODEL, PAIR], pl.UInt32()), STRATUM: pl.String(), "rows": pl.Int64()}
@@ -73,6 +75,11 @@ _DTYPES = {**dict.fromkeys([SLICING, MODEL, PAIR], pl.UInt32()), STRATUM: pl.Str
 
 def _is_label(column: str) -> bool:
     return column == TRUTH or bool(label_columns([column]))
+
+
+def _unmatched(key: str) -> str:
+    """The copy of a key in the rows that have no threshold."""
+    return f"unmatched {key}"
 
 
 def _of_cells(query: CellQuery) -> CellQuery:
@@ -102,6 +109,7 @@ class Queries:
         spec, fix = plan.spec, plan.fix
         self._spec, columns = narrow(spec, nw.col)  # type: ignore[arg-type]
         self._engine, self._fix, self._fetched, self._names = table, fix, 0, dict[str, str]()
+        self._steps = Steps()
         self._ask = partial(table.fetch, rows="n", fix=fix)
         self._table, self._checks = table.select(columns)
         if spec.models[0].has_class_scores:
@@ -153,9 +161,8 @@ class Queries:
     def _query(self, statistics: Sequence[Statistic]) -> CellQuery:
         # The Ibis back end may be PostgreSQL, which raises an error when a product underflows.
         multiply = arithmetic.product if self._engine.engine == "Ibis" else operator.mul
-        return CellQuery(
-            replace(self._plan, statistics=statistics), nw, self._name, multiply, self._checks, SqlRows
-        )
+        plan, rows = replace(self._plan, statistics=statistics), partial(SqlRows, steps=self._steps)
+        return CellQuery(plan, nw, self._name, multiply, self._checks, rows)
 
     def _columns(self, table: Any) -> dict[str, str]:
         """For each column of cells that a query has, its name in the query."""
@@ -182,9 +189,9 @@ class Queries:
         plan, name = self._plan, self._name
         sets = [plan.spec.slicings.columns_of(names) for names in groupings]
         keys = dict.fromkeys([*(key for each in sets for key in each), *plan.checked_columns(())])
-        rows, columns = model_rows(table, query, {key: nw.col(key) for key in keys})  # type: ignore[misc]
+        rows, columns = model_rows(table, query, {key: nw.col(key) for key in keys}, self._steps)  # type: ignore[misc]
         # The error for a row without a threshold names its keys, which its slicing may lack.
-        unknown = {f"{_UNMATCHED} {key}": key for key in plan.checked_columns(())}
+        unknown = {_unmatched(key): key for key in plan.checked_columns(())}
         if unknown and (predictions := columns_called(columns, "pred")):
             lacks: Any = nw.any_horizontal(*(query.col(c).is_null() for c in predictions), ignore_nulls=False)  # type: ignore[arg-type]
             copies = {name(copy): where(lacks, query.col(key)) for copy, key in unknown.items()}
@@ -211,17 +218,16 @@ class Queries:
 
     def _summed(self, rows: SlicedTable, query: CellQuery, keys: Sequence[str], terms: Parts) -> SlicedTable:
         """The `terms` and the number of `rows`, merged by slice and by these `keys`."""
-        name, layout = self._name, query.plan.layout
+        name = self._name
         if len(rows.sets) > 1:
             # As a digit of the packed key, it costs less than its minimum in each set.
             keys, terms = [*keys, FAULT], {column: terms[column] for column in terms if column != FAULT}
             rows = rows.with_range(range(len(query.messages)), name(FAULT))
         # Columns that read the same term, such as the sums of w u and of w² u without weights, share it.
-        shared = {repr(term): (f"t{number}", term) for number, term in enumerate(terms.values())}
-        totals = {name("rows"): ("count", "*")}
+        steps, totals = Steps(), {name("rows"): ("count", "*")}
         for column, term in terms.items():
-            totals[name(column)] = layout[column].merge if column in layout else "sum", shared[repr(term)][0]
-        return rows.with_columns(**dict(shared.values())).aggregated(list(map(name, keys)), totals)
+            totals[name(column)] = merge_of(query, column), steps.name_of(term)
+        return rows.with_table(steps.added_to(rows.table)).aggregated(list(map(name, keys)), totals)
 
     def _by_points(
         self, rows: SlicedTable, query: CellQuery, keys: Sequence[str], more: Parts
@@ -234,8 +240,10 @@ class Queries:
         for index in query.groups[0]:
             points += [query.column(ranks, part, index) for part in (POINT, POSITIVE)]
             rows = rows.with_range(range(2), query.name(points[-1]))
-            columns = [query.column(ranks, part, index) for part in (LOW, HIGH) if ranks.binning]
-            ends |= dict.fromkeys(columns, weights.where_counted(query.value_of(ranks, index)("score")))
+            if ranks.binning:
+                rows = rows.with_range(BINS, query.name(points[-2]))
+                score = weights.where_counted(query.value_of(ranks, index)("score"))
+                ends |= {query.column(ranks, part, index): score for part in (LOW, HIGH)}
         sums = self._in_windows(self._summed(rows, query, [*keys, *points], terms | ends))
         weight, w2 = (query.col(c if weights.weight is not None else "rows") for c in ("weight", "sum_w2"))
         weights = replace(weights, weight=weight, w2=w2)
@@ -287,17 +295,18 @@ class Queries:
             table = (cells := self._summed(rows, query, keys, terms)).table
         # SQL gives null for an empty sum.
         sums = [name(c) for c in {"rows": None, **terms} if query.plan.layout.rule(c) in ("sum", "key")]
-        table = table.with_columns(nw.col(*sums).fill_null(0))
-        for copy in (key for key in keys if key.startswith(_UNMATCHED)):
-            key = name(copy.removeprefix(f"{_UNMATCHED} "))
-            known = nw.coalesce(key, name(copy)) if key in cells.keys else nw.col(name(copy))
-            table = table.with_columns(known.alias(key)).drop(name(copy))
-        return self._numbered(table, groupings)
+        table = self._numbered(table, groupings, nw.col(*sums).fill_null(0))
+        for column in self._plan.checked_columns(()):
+            if _unmatched(column) in keys:
+                key, copy = name(column), name(_unmatched(column))
+                known = nw.coalesce(key, copy) if key in cells.keys else nw.col(copy)
+                table = table.with_columns(known.alias(key)).drop(copy)
+        return table
 
-    def _numbered(self, table: Any, groupings: Sequence[Keys]) -> Any:
-        if len(groupings) > 1:
-            return table
-        return table.with_columns(nw.lit(0, nw.Int32).alias(self._name(SLICING)))
+    def _numbered(self, table: Any, groupings: Sequence[Keys], *more: Any) -> Any:
+        """`table` with `more` columns, and with the column `SLICING` even if there is one grouping."""
+        number = nw.col(self._name(SLICING)) if len(groupings) > 1 else nw.lit(0, nw.Int32)
+        return table.with_columns(*more, number.alias(self._name(SLICING)))
 
     def _curves(self, table: Any, query: CellQuery, groupings: Sequence[Keys]) -> Iterator[pl.DataFrame]:
         """The points of each paired model's curves, or of all others', if a metric reads them."""

@@ -1,6 +1,7 @@
 """One model's rows as the statistics read them on a SQL engine, in Narwhals expressions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
@@ -9,22 +10,25 @@ import polars as pl
 from polars_eval.core.arithmetic import as_float, where
 from polars_eval.core.columns import Column
 from polars_eval.core.guards import Check, is_finite
+from polars_eval.engine.sql.steps import Steps
 from polars_eval.statistics.statistic import ModelRows
 
 # A column of a query, for formulas that are annotated for Polars' expressions.
 sql_col: Callable[..., Any] = nw.col
 
 
+@dataclass(frozen=True, eq=False)
 class SqlRows(ModelRows):
     """Values that a check refuses become null, or the engine could raise its own error before ours."""
 
+    steps: Steps
     small_integer = nw.Int32
     keeps_clusters = False
 
     def finite_or_null(self, column: Column) -> Column:
         if not column.dtype.is_float():
             return column
-        return column.with_expr(where(is_finite(column.expr), column.expr))
+        return column.with_expr(self.steps.named(where(is_finite(column.expr), column.expr)))
 
     def as_integers(self, column: Column) -> tuple[pl.Expr, list[Check]]:
         values = as_float(column.expr, column.dtype)
@@ -37,4 +41,4 @@ class SqlRows(ModelRows):
         allowed = self.given
         for check in checks:
             allowed &= ~check.bad
-        return where(allowed, values)
+        return where(self.steps.named(allowed) if checks else allowed, values)

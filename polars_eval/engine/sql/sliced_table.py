@@ -11,6 +11,8 @@ from polars_eval.engine.sql import native
 from polars_eval.engine.sql.stacking import picked
 
 _PACKED = "packed"
+# Ibis divides integers as floats, which is exact below this.
+_MOST_PACKED = 2**50
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,7 @@ class SlicedTable:
         table: The Narwhals frame.
         sets: The keys of each slicing that a row belongs to. There is one set once each row has one slice.
         number: The column for the index of a row's slicing.
-        ranges: For the columns that hold only a few whole numbers or null, those numbers.
+        ranges: For the columns that hold only whole numbers in a known range or null, that range.
         slicings: Once each row has one slice, the `sets` that there were before.
         slots: For the keys that `compacted` has merged, the column that holds them.
     """
@@ -90,6 +92,24 @@ class SlicedTable:
             rows.with_columns(**columns), sets=[[*rows.keys, *columns]], slicings=slicings, slots=slots
         )
 
+    def join_keys(self) -> dict[str, Any]:
+        """Columns that tell the slices apart in a join, which does not match nulls."""
+        schema, columns = self.table.collect_schema(), dict[str, Any]()
+        for key in self.keys:
+            values: Any = nw.col(key)
+            if key == self.number:
+                columns[key] = values
+                continue
+            if schema[key] == nw.Boolean:
+                filled = values.cast(nw.Int32).fill_null(0)
+            elif schema[key].is_numeric():
+                filled = values.fill_null(0)
+            else:
+                # A cast would cost a string its collation.
+                filled = (values if schema[key] == nw.String else values.cast(nw.String)).fill_null("")
+            columns |= {f"{key}_filled": filled, f"{key}_null": where(values.is_null(), 1, 0)}
+        return columns
+
     def _expanded(self) -> "SlicedTable":
         """With a column for each key again."""
         if not self.slots:
@@ -105,7 +125,7 @@ class SlicedTable:
             rows = self.separated()
             return rows.with_table(native.aggregated(rows.table, [*rows.keys, *keys], totals))._expanded()
         # The engine hashes each key again for each set, so the small ones become the digits of one number.
-        schema = self.table.select(*keys).collect_schema()
+        schema = self.table.collect_schema()
         ranges = {key: range(2) for key in keys if schema[key] == nw.Boolean}
         ranges |= {key: self.ranges[key] for key in keys if key in self.ranges}
         packed, unpacked = _packing(ranges)
@@ -135,14 +155,14 @@ def _slots(slicings: Sequence[Sequence[str]], table: Any) -> dict[str, str]:
 
 
 def _packing(ranges: Mapping[str, range]) -> tuple[Any, dict[str, Any]]:
-    """An Int32 with a digit for each column that fits, in which 0 is null, and those columns from it."""
-    packed, unit, unpacked = nw.lit(0, nw.Int32), 1, dict[str, Any]()
+    """An integer with a digit for each column that fits, in which 0 is null, and those columns from it."""
+    packed, unit, unpacked = nw.lit(0, nw.Int64), 1, dict[str, Any]()
     for name, numbers in ranges.items():
         base, offset = len(numbers) + 1, 1 - numbers.start
-        if unit * base >= 2**31:
+        if unit * base > _MOST_PACKED:
             break
-        packed = packed + (nw.col(name).cast(nw.Int32) + offset).fill_null(0) * unit
-        digit: Any = (nw.col(_PACKED).cast(nw.Int32) // unit).cast(nw.Int32) % base
+        packed = packed + (nw.col(name).cast(nw.Int32) + offset).fill_null(0).cast(nw.Int64) * unit
+        digit: Any = (nw.col(_PACKED).cast(nw.Int64) // unit).cast(nw.Int64) % base
         unpacked[name] = where(digit > 0, digit - offset).cast(nw.Int32)
         unit *= base
     # DuckDB indexes an array by keys that are this small, and needs no hash table.

@@ -12,6 +12,7 @@ from polars_eval.core.slices import MODEL
 from polars_eval.engine.cell_query import CellQuery
 from polars_eval.engine.plan import Plan
 from polars_eval.engine.sql.native import repeated
+from polars_eval.engine.sql.steps import Steps
 from polars_eval.statistics.sample import NULLS, PAIR, of_model
 from polars_eval.statistics.statistic import FAULT, Parts, cell_column
 
@@ -48,21 +49,22 @@ def _with_values(table: Any, values: Mapping[str, Any], name: Callable[[str], st
     return table.with_columns(**named).select(*named)
 
 
-def model_rows(table: Any, query: CellQuery, shared: Parts) -> tuple[Any, list[str]]:
+def model_rows(table: Any, query: CellQuery, shared: Parts, steps: Steps) -> tuple[Any, list[str]]:
     """The row values of all models, and their names. `shared` has further columns for all of them.
 
-    Where they are stacked, `MODEL` has the index of a row's model, or `PAIR` the number of its pair.
+    `steps` gathers the columns that the values read. Where they are stacked, `MODEL` has the index of a row's
+    model, or `PAIR` the number of its pair.
     """
     plan, name, count = query.plan, query.name, len(query.spec.models)
     if count == 1:
         values = shared | query.row_values([0])
-        return _with_values(table, values, name), list(values)
+        return _with_values(steps.added_to(table), values, name), list(values)
     alone = replace(query, plan=replace(plan, pairing=None))
     each = [alone.row_values([index]) for index in range(count)]
     wide = {of_model(part, index): values[part] for index, values in enumerate(each) for part in values}
     listed = {has_row(index): query.spec.others.get(has_row(index)) for index in range(count)}
     wide |= {label: where(column.expr, 1, 0) for label, column in listed.items() if column}
-    table = _with_values(table, shared | wide, lambda column: name(f"wide {column}"))
+    table = _with_values(steps.added_to(table), shared | wide, lambda column: name(f"wide {column}"))
 
     def of(part: str, index: Any) -> Any:
         options = [query.col(f"wide {of_model(part, model)}") for model in range(count)]

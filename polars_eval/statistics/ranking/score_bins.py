@@ -7,6 +7,8 @@ from polars_eval.core.arithmetic import where
 RESOLUTION = 256
 # The logits of Float64 numbers between 1e-300 and 1 lie between -768 and 48, so the ranges do not overlap.
 _REACH, _LARGE_START = 768, 48.0
+# The bins at `RESOLUTION` lie in this range, since the logarithm of a Float64 is below 710.
+BINS = range(-4096 * RESOLUTION, 4096 * RESOLUTION)
 
 
 def score_bin(score: pl.Expr, resolution: int) -> pl.Expr:
