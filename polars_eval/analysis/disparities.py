@@ -41,7 +41,7 @@ from polars_eval.core.plans import (
 )
 from polars_eval.core.slices import refuse_reserved
 from polars_eval.engine.source import StoresCells
-from polars_eval.inference.extreme_gaps import against_extreme, pairs_in_group
+from polars_eval.inference.extreme_gaps import against_extreme, others_in_group, pairs_in_group
 from polars_eval.inference.gaps import (
     SIGNIFICANCE,
     Kind,
@@ -100,9 +100,9 @@ def _gaps(
     """
     estimates, references = intervals_for_gaps(table), intervals_for_gaps(theirs)
     value, confidence = gap(estimates.value, references.value, kind), numbers(table, "confidence")
-    comparisons = np.ones(table.height, np.int64)
+    support, comparisons = numbers(table, "support"), np.ones(table.height, np.int64)
     if group is not None and sign:
-        eligible, support = table[ELIGIBLE].to_numpy(), numbers(table, "support")
+        eligible = table[ELIGIBLE].to_numpy()
         low, high, p_value = against_extreme(estimates, group, eligible, support, confidence, kind, sign)
         in_tail = p_value
         # A slice beyond its reference was not eligible, and the bound that shows its gap is not corrected.
@@ -112,12 +112,13 @@ def _gaps(
         low, high = gap_interval(estimates, references, critical_value(confidence), kind)
         p_value = gap_p_value(estimates, references)
         pool = np.arange(table.height) if group is None else group
-        own = estimates.cautious(pool, numbers(table, "support"))
-        in_tail = np.fmax(p_value, gap_p_value(own, replace(references, is_exact=references.is_share)))
+        own, exact = estimates.cautious(pool, support), replace(references, is_exact=references.is_share)
+        # The cautious test is slow, and is read only where the other one rejects.
+        rejects, in_tail = p_value < SIGNIFICANCE, p_value.copy()
+        in_tail[rejects] = np.fmax(p_value[rejects], gap_p_value(own[rejects], exact[rejects]))
     is_untested = np.isnan(value) | np.isnan(estimates.low) | np.isnan(references.low)
-    errors = numbers(table, ERROR_BOUND), numbers(theirs, ERROR_BOUND)
-    bound = gap_error_bound(estimates.value, errors[0], references.value, errors[1], kind)
-    low, high = low - np.nan_to_num(bound, posinf=np.inf), high + np.nan_to_num(bound, posinf=np.inf)
+    is_known = ~np.isnan(numbers(table, ERROR_BOUND) + numbers(theirs, ERROR_BOUND))
+    bound = np.where(is_known, gap_error_bound(estimates, references, kind), np.nan)
     tested = (np.where(is_untested, np.nan, values) for values in (low, high, p_value, in_tail))
     n_missing = np.nansum([numbers(side, "n_missing") for side in (table, theirs)], 0).astype(np.int64)
     counts = np.hstack([missing_counts(table), missing_counts(theirs)])
@@ -126,7 +127,7 @@ def _gaps(
         rows = counts[1, : table.height]
         unknown = quotient(sum_by(group, rows * table[IS_UNKNOWN].to_numpy()), sum_by(group, rows))
         share = with_unknown(share, unknown[group])
-    skewness = skewness_of_gap(estimates, references, numbers(table, "support"))
+    skewness = skewness_of_gap(estimates, references, support)
     sides = estimates.value, references.value, *theirs[SLICE_NAME, "note"]
     found = (value, *tested, bound, skewness, *sides, n_missing, share, comparisons)
     return pl.DataFrame(dict(zip(_GAPS, found, strict=True)), nan_to_null=True)
@@ -158,7 +159,8 @@ def _adjusted_p() -> pl.Expr:
     tests = pl.col("p_value").count()
     z = (2 * (tests / SIGNIFICANCE).log()).sqrt()
     is_too_thin = (tests > 1) & (pl.col("p_value") < SIGNIFICANCE) & (pl.col(_SKEWNESS) * z**3 / 6 > 1)
-    return holm(pl.when(is_too_thin).then(_CAUTIOUS_P).otherwise("p_value"))
+    p_value = pl.when(is_too_thin).then(_CAUTIOUS_P).otherwise("p_value")
+    return pl.max_horizontal(p_value, holm(p_value / others_in_group(pl.col(COMPARISONS))))
 
 
 def _set_aside(gaps: pl.LazyFrame, *, all_rows: bool) -> pl.LazyFrame:

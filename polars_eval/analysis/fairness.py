@@ -20,6 +20,7 @@ from polars_eval.engine.source import Source
 from polars_eval.inference.gaps import SIGNIFICANCE
 from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.requests import IntoMetrics, MetricRequest, metric, parse_metrics
+from polars_eval.results.columns import ERROR_BOUND
 from polars_eval.results.estimate_table import SLICE_NAME, EstimateTable
 from polars_eval.results.intervals import INTERVAL_COLUMNS
 from polars_eval.spec.arguments import Arguments, IntoColumns, IntoModels, IntoThreshold, WeightKind
@@ -240,7 +241,7 @@ def fairness(
     fixed = [key for key in table.keys if key not in used]
     refuse_reserved(fixed, COLUMNS)
     slices = table.rows.with_columns(table.is_null_slice(used).alias(UNKNOWN), table.slice_name(used))
-    read = [*filter(table.has, (*INTERVAL_COLUMNS, *SIZE_COLUMNS, "note")), SLICE_NAME, UNKNOWN]
+    read = [*filter(table.has, (*INTERVAL_COLUMNS, *SIZE_COLUMNS, ERROR_BOUND, "note")), SLICE_NAME, UNKNOWN]
     gathered = gather_groups(slices.drop_nulls(SLICE_NAME), fixed, read, in_order=True)
     gaps = partial(widest_gaps, criteria=criteria, min_size=min_size, confidence=level)
     return source.result(map_groups(gathered, gaps, COLUMNS, keys=fixed, lists=read))

@@ -1,6 +1,6 @@
 """`standardize`: the mean of each slice's estimates over strata, with the same weights in every slice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_eval.analysis.gap_missing import MISSING_SHARE
 from polars_eval.analysis.reference_slices import require_distinct_slices
-from polars_eval.core.arrays import Flags, Floats, extreme_by, sum_by
+from polars_eval.core.arrays import extreme_by, sum_by
 from polars_eval.core.columns import as_list, column_named
 from polars_eval.core.errors import DataError, listed
 from polars_eval.core.frames import Frame, frame_function, result_like
@@ -20,12 +20,14 @@ from polars_eval.core.options import require_choice
 from polars_eval.core.plans import GroupChunk, GroupResults, map_groups, require_whole
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import OVERALL, SLICING, describe_slice
-from polars_eval.inference import folds
+from polars_eval.inference.estimate import IntervalMethod
 from polars_eval.inference.gaps import Intervals, gap_p_value
+from polars_eval.inference.methods import MEAN_OF_BOUNDS, METHODS, WILSON
 from polars_eval.inference.strata_means import mean_of_strata
 from polars_eval.inference.tests import holm
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.inputs.conversion import result_as_lazy
+from polars_eval.metrics.records import Metric, lookup, metric_names
 from polars_eval.results.columns import ABOUT_METRIC, ERROR_BOUND
 from polars_eval.results.estimate_table import EstimateTable, Table, read_estimates
 from polars_eval.results.intervals import numbers, read_intervals
@@ -35,6 +37,7 @@ from polars_eval.results.pair_keys import PAIR_KEYS
 # The share of the weight that a slice may lack. The other strata then take its place.
 _MOST_LACKING = 0.01
 _WEIGHT, _COVERED, _ADDS_UP, _STRATA = " weight", " covered", " adds up", " strata"
+_IS_CLUSTERED, _IS_BINOMIAL, _IS_NONLINEAR = " is clustered", " is binomial", " is nonlinear"
 _MEANS = ("value", "baseline", "candidate", ERROR_BOUND)
 _SUMS = ("n", "n_missing", "support", "n_examples")
 _SAME = ("confidence", *ABOUT_METRIC, "alphabetical_sign")
@@ -48,7 +51,6 @@ _KEPT_NOTES = (
     Note.UNPAIRED,
     *UNEVEN_LOSSES,
 )
-_MEAN_OF_BOUNDS = "mean-of-bounds"
 
 
 def _require_weights(weights: pl.DataFrame) -> None:
@@ -129,20 +131,29 @@ def _slicings_with(table: Table, over: list[str]) -> Table:
     return EstimateTable(rows.filter(has_all).with_columns(label))
 
 
+def _uses_method(names: pl.Expr, test: Callable[[IntervalMethod], bool]) -> pl.Expr:
+    """Whether each `interval_method`, which may be followed by a comma and the design, passes the test."""
+    passing = [name for name, method in METHODS.items() if test(method)]
+    return names.str.replace(",.*", "").is_in(passing).fill_null(False)
+
+
+def _is_metric(names: pl.Expr, test: Callable[[Metric], bool]) -> pl.Expr:
+    """Whether each name is that of a built-in metric that passes the test."""
+    return names.is_in([name for name in metric_names() if test(lookup(name))])
+
+
 def _errors_add_up(table: Table, over: list[str]) -> pl.Expr:
     """Whether a row's error may go the same way as those of the other strata, so that they do not cancel."""
     note, temporal = table.text("note"), [key for key in table.keys if table.schema[key].is_temporal()]
     # The table does not say which key is the rolling window. It is a time, or else an integer.
     over_windows = any(key in temporal if temporal else table.schema[key].is_integer() for key in over)
-    # Folds are shared by all strata. The bounds of the other methods allow for a bias.
-    methods = f"^({folds.METHOD}|bin-resampling|best-threshold|{_MEAN_OF_BOUNDS})"
     return pl.any_horizontal(
         Note.SHARED_CLUSTERS.is_in(note),
         Note.OVERLAPPING_WINDOWS.is_in(note) & over_windows,
         Note.OVERLAPPING_GROUPS.is_in(note) & (GROUP in over),
-        table.text("interval_method").str.contains(methods).fill_null(False),
-        # These set each slice against the same other rows.
-        table.text("metric").is_in(["bpsn_auc", "bnsp_auc"]),
+        _uses_method(table.text("interval_method"), lambda method: method.errors_add_up),
+        # Each slice is set against the same other rows.
+        _is_metric(table.text("metric"), lambda record: record.reads_background),
     )
 
 
@@ -150,49 +161,41 @@ def _intervals(groups: GroupChunk) -> GroupResults:
     """The kernel: the interval of each slice, from the strata that have a value and a weight."""
     size, rows, slices = len(groups.sizes), groups.rows[_STRATA].struct.unnest(), groups.index
     total = partial(sum_by, slices, size=size)
-    strata, weight, support = read_intervals(rows), numbers(rows, _WEIGHT), numbers(rows, "support")
-
-    def method_is(pattern: str) -> Flags:
-        return rows["interval_method"].str.contains(pattern).fill_null(False).to_numpy()
-
-    # These are functions of a share or a mean, and have its interval method.
-    is_transformed = rows["metric"].is_in(["f1", "fbeta", "rmse", "rmsle"]).to_numpy()
-    # With clusters, a stratum's interval also allows for their small number.
-    from_bounds: Floats = (strata.high - strata.low) / (2 * strata.z)
+    given, weight, support = read_intervals(rows), numbers(rows, _WEIGHT), numbers(rows, "support")
+    strata = given.with_error_bound(numbers(rows, ERROR_BOUND))
     mean, std_error = mean_of_strata(
         strata,
         slices,
         size,
         weight,
-        std_error=np.where(method_is("clustered"), from_bounds, numbers(rows, "std_error")),
+        # With clusters, a stratum's interval also allows for their small number.
+        std_error=np.where(
+            rows[_IS_CLUSTERED], (strata.high - strata.low) / (2 * strata.z), numbers(rows, "std_error")
+        ),
         support=support,
-        is_binomial=method_is("^wilson") & strata.is_share & ~is_transformed,
-        is_nonlinear=method_is("^(linearised-wilson|wald-wilson|dirichlet|fisher-z|log-ratio)")
-        | is_transformed,
+        is_binomial=rows[_IS_BINOMIAL].to_numpy() & strata.is_share,
+        is_nonlinear=rows[_IS_NONLINEAR].to_numpy(),
         confidence=extreme_by(slices, numbers(rows, "confidence"), size, np.fmax),
     )
     adds_up = (total(rows[_ADDS_UP].to_numpy()) > 0) | np.isnan(mean.low)
     lacks_interval = (total(np.isnan(strata.low) & (support != 1)) > 0) | (groups.sizes == 0)
-    binning = total(weight * np.nan_to_num(numbers(rows, ERROR_BOUND)))
-    low, high = (
-        np.where(lacks_interval, np.nan, np.where(adds_up, total(weight * own), end))
-        for own, end in (
-            (strata.low, np.maximum(mean.low - binning, mean.floor)),
-            (strata.high, np.minimum(mean.high + binning, mean.ceiling)),
-        )
+    of_variances = np.clip(
+        [mean.low - mean.error_bound, mean.high + mean.error_bound], mean.floor, mean.ceiling
     )
+    bounds = np.where(adds_up, [total(weight * given.low), total(weight * given.high)], of_variances)
+    low, high = np.where(lacks_interval, np.nan, bounds)
     std_error = np.where(adds_up, total(weight * numbers(rows, "std_error")), std_error)
     zero = np.zeros(size)
-    p_value = gap_p_value(replace(mean, low=low, high=high), Intervals.plain(zero, (zero, zero), mean.z))
-    method = np.select([adds_up, mean.is_share, mean.is_log], [_MEAN_OF_BOUNDS, "wilson", "gamma"], "t")
-    found = (
-        low,
-        high,
-        np.where(np.isnan(low), np.nan, std_error),
-        p_value,
-        np.char.add(method, ", standardized"),
-    )
-    table = pl.DataFrame(dict(zip(_TESTED, found, strict=True)), nan_to_null=True)
+    tested = replace(mean, low=low, high=high).with_error_bound(np.asarray(mean.error_bound))
+    method = np.select([adds_up, mean.is_share, mean.is_log], [MEAN_OF_BOUNDS.name, "wilson", "gamma"], "t")
+    found = {
+        "low": low,
+        "high": high,
+        "std_error": np.where(np.isnan(low), np.nan, std_error),
+        "p_value": gap_p_value(tested, Intervals(zero, zero, zero, mean.z)),
+        "interval_method": np.char.add(method, ", standardized"),
+    }
+    table = pl.DataFrame(found, nan_to_null=True)
     return table.with_columns(pl.when(pl.col("low").is_not_null()).then("interval_method")), 1
 
 
@@ -206,12 +209,17 @@ def _means(table: Table, over: list[str]) -> pl.LazyFrame:
     ).with_columns(weight / pl.col(_COVERED))
     is_complete = pl.col(_COVERED) >= 1 - _MOST_LACKING - QUOTIENT_ROUNDING
     missing, total = table.missing_and_total
+    method = table.text("interval_method")
+    is_transformed = _is_metric(table.text("metric"), lambda record: record.is_transformed)
     stratum = pl.struct(
         *map(table.number, ("value", "low", "high", "std_error", "support", "confidence", ERROR_BOUND)),
         *map(table.text, ("metric", "interval_method")),
         *filter(table.has, ABOUT_METRIC),
         _WEIGHT,
         _ADDS_UP,
+        method.str.contains("clustered").fill_null(False).alias(_IS_CLUSTERED),
+        (_uses_method(method, lambda each: each is WILSON) & ~is_transformed).alias(_IS_BINOMIAL),
+        (_uses_method(method, lambda each: each.is_nonlinear) | is_transformed).alias(_IS_NONLINEAR),
     )
     totals = {
         **{name: (weight * table.number(name)).filter(is_used).sum() for name in filter(table.has, _MEANS)},
@@ -229,7 +237,7 @@ def _means(table: Table, over: list[str]) -> pl.LazyFrame:
         Note.STRATUM_WITHOUT_INTERVAL.where(
             pl.col("low").is_null() & table.number("confidence").is_not_null()
         ),
-        Note.MEAN_OF_BOUNDS.where(pl.col("interval_method").str.starts_with(_MEAN_OF_BOUNDS)),
+        Note.MEAN_OF_BOUNDS.where(pl.col("interval_method").str.starts_with(MEAN_OF_BOUNDS.name)),
     )
     return means.with_columns(
         *(pl.when(is_complete).then(name) for name in filter(table.has, _MEANS)),

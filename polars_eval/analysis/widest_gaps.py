@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval.analysis.gap_missing import MISSING_SHARE, missing_counts, missing_share, with_unknown
-from polars_eval.core.arrays import Flags, Floats, Indices, argmax_by, quotient, sum_by
+from polars_eval.core.arrays import Flags, Floats, Indices, argmax_by, extreme_by, quotient, sum_by
 from polars_eval.core.plans import GroupChunk, GroupResults
 from polars_eval.inference.extreme_gaps import pair_count, widest_bounds
 from polars_eval.inference.gaps import Kind, differs_from_rest, gap
@@ -102,8 +102,9 @@ class _Gaps:
         high, ratio_low = widest_bounds(slices, gap, self.size, plain, 1)
         # A slice without an interval could lie anywhere, so the others can show a gap but not rule one out.
         is_open = (self.total(self.is_compared & ~self.has_interval) > 0) & ~np.isnan(low)
-        first = self._highest(self.n)
-        floor, ceiling = _at(self.slices.floor, first), _at(self.slices.ceiling, first)
+        floor, ceiling = (
+            extreme_by(gap, np.asarray(end), self.size, np.fmax) for end in (slices.floor, slices.ceiling)
+        )
         high = np.where(is_open, ceiling - floor, np.minimum(high, ceiling - floor))
         ratio_low = np.where(is_open, np.where(floor < 0, -np.inf, 0.0), ratio_low)
         return np.array([[np.maximum(low, 0), high], [ratio_low, np.minimum(ratio_high, 1)]])

@@ -232,7 +232,7 @@ def _differences(
             estimates = [baseline.estimate(jackknife), candidate.estimate(jackknife)]
             pair = PairedEstimates(estimates, np.array([[0, 1]]), jackknife.design)
             tested, methods, _ = pair.test(confidence, of_counts=False)
-            named = ((where[0], method.replace("linearised", "jackknife")) for where, method in methods)
+            named = ((where[0], method) for where, method in methods)
             columns["interval_method"] = Notes(count).with_all(named)
             columns |= {column: values[0] for column, values in tested._asdict().items()}
         metrics[f"{name}_difference"] = columns

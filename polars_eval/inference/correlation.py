@@ -27,7 +27,9 @@ def _fisher_z(estimate: Estimate, z: Floats) -> Bounds:
     return choose_bounds(on_a_line, (2 * least - 1, 2 * most - 1), (low, high))
 
 
-FISHER_Z = IntervalMethod("fisher-z", _fisher_z)
+FISHER_Z = IntervalMethod(
+    "fisher-z", _fisher_z, paired_mover="means", is_never_normal=True, is_nonlinear=True
+)
 
 
 def _dof(units: Numbers, kurtosis: Numbers) -> Floats:

@@ -8,14 +8,18 @@ import numpy as np
 
 from polars_eval.core.arrays import Bounds, Flags, Floats, Numbers
 from polars_eval.inference.influence import Influence
-from polars_eval.inference.intervals import critical_value
+from polars_eval.inference.intervals import critical_value, symmetric
 
 Scale: TypeAlias = Literal["linear", "share", "log"]
 
 
+def _symmetric(estimate: "Estimate", z: Floats) -> Bounds:
+    return symmetric(estimate.value, estimate.std_error, z)
+
+
 @dataclass(frozen=True, eq=False)
 class IntervalMethod:
-    """A method for computing a confidence interval.
+    """A method for computing a confidence interval, and what later steps need to know about it.
 
     Attributes:
         name: Its name in the column `interval_method`.
@@ -23,13 +27,29 @@ class IntervalMethod:
         scale: How the interval grows with the confidence level, so that it can be rescaled to another level.
         is_resampled: Whether it needs random draws for each slice, which is slow.
         exception: The slices in which `bounds` uses another method, and the name of that method.
+        paired_name: The name of the t test of a difference between two such estimates.
+        paired_mover: What MOVER may change in that test, where the models' own intervals are far from normal.
+            Equal "means" have symmetric differences, so the p-value stays. That of "rankings" stays unless a
+            class is small. Otherwise MOVER changes "both_sides" of the interval, or None.
+        is_never_normal: Whether MOVER is needed at any sample size.
+        is_nonlinear: Whether it is for curved functions of means, which have a bias in a small sample.
+        is_norm: Whether it is for a norm, which noise alone makes positive.
+        errors_add_up: Whether the errors of several slices go the same way, so that they do not cancel.
+        rests_on_rarer_class: Whether the variance is only as well known as the rarer of two classes.
     """
 
     name: str
-    bounds: Callable[["Estimate", Floats], Bounds]
+    bounds: Callable[["Estimate", Floats], Bounds] = _symmetric
     scale: Scale = "linear"
     is_resampled: bool = False
     exception: tuple[Flags, str] | None = None
+    paired_name: str = "paired-linearised"
+    paired_mover: Literal["means", "rankings", "both_sides"] | None = None
+    is_never_normal: bool = False
+    is_nonlinear: bool = False
+    is_norm: bool = False
+    errors_add_up: bool = False
+    rests_on_rarer_class: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,7 +117,7 @@ class Estimate:
         """The size of a share's denominator, in rows of the weight of an unseen miss and of an unseen hit."""
         return self.n_effective / self.unseen_weights[0], self.n_effective / self.unseen_weights[1]
 
-    def interval(self, confidence: float) -> Bounds:
+    def interval(self, confidence: Numbers) -> Bounds:
         """The confidence interval with the `error_bound`, within the range and around the value, or NaN."""
         assert self.method is not None
         z = np.broadcast_to(critical_value(confidence, self.dof), self.value.shape)

@@ -37,5 +37,5 @@ def fold_interval(folds: Folds, value_range: tuple[float, float], confidence: fl
     # If all folds have the same value, the interval depends on the number of rows in one repeat.
     alike = without_variance(mean, rows / np.maximum(count / k, 1), critical_value(confidence), value_range)
     constant = TestedDifference(*alike, np.where(mean == 0, 1.0, np.nan), 0 * std_error)
-    found = t_test(mean, std_error, count - 1, confidence).replace_where(is_constant, constant)
-    return found._replace(low=found.low.clip(*value_range), high=found.high.clip(*value_range))
+    found = t_test(mean, std_error, count - 1, confidence)
+    return found.replace_where(is_constant, constant).clipped(*value_range)

@@ -5,14 +5,20 @@ two Wilson intervals, the difference is Newcombe's interval. The p-value comes f
 always agrees with the interval.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, Numbers, sum_by
-from polars_eval.inference.intervals import clopper_pearson_lower, critical_value, upper_tail, wilson
+from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, Numbers, choose_bounds, sum_by
+from polars_eval.inference.intervals import (
+    clopper_pearson_lower,
+    critical_value,
+    upper_tail,
+    wilson,
+    wilson_trials,
+)
 from polars_eval.inference.tests import fisher_upper
 
 Kind: TypeAlias = Literal["difference", "ratio"]
@@ -27,38 +33,42 @@ class Intervals:
 
     Half-widths grow as Wilson's do where `is_share`, on the log scale where `is_log`, and in proportion to z
     elsewhere. Where `is_exact`, a share has Clopper and Pearson's bounds. All are clipped to `floor` and
-    `ceiling`.
+    `ceiling`. An `error_bound` is no sampling error, so it lies outside the bounds and is added to a gap's.
     """
 
     value: Floats
     low: Floats
     high: Floats
-    z: Floats
-    is_share: Flags
-    is_log: Flags
-    floor: Floats
-    ceiling: Floats
-    is_exact: Flags
+    z: Numbers
+    is_share: Flags | np.bool_ = np.False_
+    is_log: Flags | np.bool_ = np.False_
+    floor: Numbers = -np.inf
+    ceiling: Numbers = np.inf
+    is_exact: Flags | np.bool_ = np.False_
+    error_bound: Numbers = 0.0
 
-    @classmethod
-    def plain(cls, value: Floats, bounds: Bounds, z: Floats) -> "Intervals":
-        """Intervals whose half-widths are proportional to z, with no floor or ceiling."""
-        never, infinite = np.zeros(len(value), np.bool_), np.full(len(value), np.inf)
-        return cls(value, *bounds, np.broadcast_to(z, value.shape), never, never, -infinite, infinite, never)
+    def __getitem__(self, index: Indices | Flags) -> "Intervals":
+        return Intervals(*(each[index] if np.ndim(each) else each for each in vars(self).values()))
 
-    def __getitem__(self, index: Indices) -> "Intervals":
-        return Intervals(*(getattr(self, field.name)[index] for field in fields(self)))
+    def with_error_bound(self, error_bound: Floats) -> "Intervals":
+        """These intervals, whose bounds include an `error_bound`, with that set apart. NaN counts as 0."""
+        error_bound = np.nan_to_num(error_bound)
+        # A bound that was clipped may hold only a part of it.
+        low = np.minimum(self.low + error_bound * (self.low > self.floor), self.value)
+        high = np.maximum(self.high - error_bound * (self.high < self.ceiling), self.value)
+        low, high = choose_bounds(error_bound > 0, (low, high), (self.low, self.high))
+        return replace(self, low=low, high=high, error_bound=error_bound)
 
     @np.errstate(all="ignore")
-    def trials(self, bound: Floats) -> Floats:
-        """The number of trials at which Wilson's interval has this bound."""
-        return self.z**2 * bound * (1 - bound) / (bound - self.value) ** 2
+    def trials(self, side: int | Flags) -> Floats:
+        """The number of trials at which Wilson's interval has this lower (0) or upper (1) bound."""
+        return wilson_trials(self.value, np.where(side, self.high, self.low), self.z)
 
     @np.errstate(all="ignore")
     def bound(self, side: int, z: Numbers) -> Floats:
         """The lower (0) or upper (1) bound at another critical value."""
         value, stretch, bound = self.value, z / self.z, (self.low, self.high)[side]
-        half, trials = bound - value, self.trials(bound)
+        half, trials = bound - value, self.trials(side)
         moved = np.where(self.is_share & (trials > 0), wilson(value, trials, z)[side], value + half * stretch)
         if self.is_log.any():
             by_factor = value * (bound / value) ** stretch
@@ -87,14 +97,18 @@ class Intervals:
     @property
     def effective_size(self) -> Floats:
         """For a share, the number of independent, unweighted rows that would give its interval."""
-        return self.trials(np.where(self.value < 0.5, self.high, self.low))
+        return self.trials(self.value < 0.5)
 
     def at(self, z: Numbers) -> Bounds:
         return self.bound(0, z), self.bound(1, z)
 
+    def fixed_at(self, z: Numbers) -> "Intervals":
+        """The intervals at another critical value, at which they can then be read at little cost."""
+        return Intervals(self.value, *self.at(z), z, error_bound=self.error_bound)
+
     def where(self, keep: Flags, other: "Intervals") -> "Intervals":
-        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
-        return Intervals(*(np.where(keep, own, others) for own, others in pairs))
+        fields = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Intervals(*(np.where(keep, own, others) for own, others in fields))
 
 
 def gap(first: Floats, second: Floats, kind: Kind) -> Floats:
@@ -105,10 +119,11 @@ def gap(first: Floats, second: Floats, kind: Kind) -> Floats:
 @np.errstate(all="ignore")
 def gap_interval(first: Intervals, second: Intervals, z: Numbers, kind: Kind) -> Bounds:
     """The MOVER interval of `first` minus `second`, or of `first` over `second`."""
-    a, b = first.value, second.value
+    a, b, error_bound = first.value, second.value, gap_error_bound(first, second, kind)
     (a_low, a_high), (b_low, b_high) = first.at(z), second.at(z)
     if kind == "difference":
-        return a - b - np.hypot(a - a_low, b_high - b), a - b + np.hypot(a_high - a, b - b_low)
+        below, above = np.hypot(a - a_low, b_high - b), np.hypot(a_high - a, b - b_low)
+        return a - b - below - error_bound, a - b + above + error_bound
     # For a negative numerator, find the interval of its absolute value and flip it.
     size, size_low, size_high = np.abs(a), np.where(a < 0, -a_high, a_low), np.where(a < 0, -a_low, a_high)
     toward_zero = np.where(
@@ -117,7 +132,8 @@ def gap_interval(first: Intervals, second: Intervals, z: Numbers, kind: Kind) ->
         _inner_ratio(size, size - size_low, b, b_high - b),
     )
     away = _outer_ratio(size, size_high - size, b, b - b_low)
-    return np.where(a < 0, -away, toward_zero), np.where(a < 0, -toward_zero, away)
+    low, high = choose_bounds(a < 0, (-away, -toward_zero), (toward_zero, away))
+    return low - error_bound, high + error_bound
 
 
 def _discriminant(a: Floats, a_half: Floats, b: Floats, b_half: Floats) -> Floats:
@@ -143,7 +159,7 @@ def gap_p_value(first: Intervals, second: Intervals) -> Floats:
     """
     is_higher = first.value >= second.value
     higher, lower = first.where(is_higher, second), second.where(is_higher, first)
-    distance = higher.value - lower.value
+    distance = np.maximum(higher.value - lower.value - first.error_bound - second.error_bound, 0.0)
     inside, outside = np.zeros(len(distance)), np.full(len(distance), 38.0)
     for _ in range(44):
         z = (inside + outside) / 2
@@ -163,16 +179,13 @@ def skewness_of_gap(own: Intervals, reference: Intervals, support: Floats) -> Fl
     return np.where(own.is_share, of_share / np.sqrt(own.effective_size), 2 / np.sqrt(support))
 
 
-def gap_error_bound(
-    first: Floats, first_bound: Floats, second: Floats, second_bound: Floats, kind: Kind
-) -> Floats:
+def gap_error_bound(first: Intervals, second: Intervals, kind: Kind) -> Numbers:
     """The largest possible error of a gap, given that of each of its two values."""
+    total, size = first.error_bound + second.error_bound, np.abs(first.value)
     if kind == "difference":
-        return first_bound + second_bound
-    room = np.maximum(second - second_bound, 0.0)
-    return np.where(
-        first_bound + second_bound == 0, 0.0, (np.abs(first) + first_bound) / room - np.abs(first) / second
-    )
+        return total
+    largest = (size + first.error_bound) / np.maximum(second.value - second.error_bound, 0.0)
+    return np.where(total == 0, 0.0, largest - size / second.value)
 
 
 @np.errstate(all="ignore")
@@ -195,5 +208,6 @@ def differs_from_rest(slices: Intervals, group: Indices, support: Floats, tested
         others = np.where(slices.value > rest, other_hits, other_trials - other_hits)
         p_values = 2 * fisher_upper(own[found], trials[found], others[found], other_trials[found])
         found[found] = p_values < level[found]
-    low, high = slices.cautious(group, support).at(critical_value(1 - level))
-    return found | (tested & ~slices.is_share & ((rest < low) | (rest > high)))
+    low, high = replace(slices.cautious(group, support), is_exact=np.False_).at(critical_value(1 - level))
+    is_outside = (rest < low - slices.error_bound) | (rest > high + slices.error_bound)
+    return found | (tested & ~slices.is_share & is_outside)

@@ -55,6 +55,11 @@ def wilson(share: Floats, trials: Floats, z: Numbers) -> Bounds:
     return np.where(share == 0, 0.0, centre - half_width), np.where(share == 1, 1.0, centre + half_width)
 
 
+def wilson_trials(share: Floats, bound: Floats, z: Numbers) -> Floats:
+    """The number of trials at which Wilson's interval for `share` has this bound."""
+    return z**2 * bound * (1 - bound) / (bound - share) ** 2
+
+
 def implied_trials(share: Floats, variance: Floats, fallback: Floats) -> Floats:
     """The number of trials at which a share has this variance, or `fallback` where it has none."""
     informative = (variance > 0) & (share > 0) & (share < 1)

@@ -1,12 +1,13 @@
 """The grouped jackknife, for a metric that is too costly to compute many times."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from polars_eval.core.arrays import Bounds, Floats, Indices
+from polars_eval.core.runs import index_in_run
 from polars_eval.inference.design import Design
-from polars_eval.inference.estimate import Estimate
+from polars_eval.inference.estimate import Estimate, IntervalMethod
 from polars_eval.inference.influence import Influence
 from polars_eval.inference.methods import LINEARISED_WILSON
 from polars_eval.inference.units import CellUnits
@@ -23,7 +24,7 @@ def random_groups(units: Indices, seed: int) -> Indices:
     `units` is the number of units in each slice. All slices use the same random numbers.
     """
     slices = np.repeat(np.arange(len(units)), units)
-    index = np.arange(len(slices)) - (np.cumsum(units) - units)[slices]
+    index = index_in_run(slices)
     draws = np.random.default_rng(seed).random(units.max(initial=0))
     groups = np.empty_like(index)
     groups[np.lexsort((draws[index], slices))] = index % GROUPS
@@ -77,7 +78,7 @@ class Jackknife:
             n_effective=np.where(has_one_group, 1.0, np.minimum(support, total)),
             support=support,
             range=(0.0, 1.0),
-            method=replace(LINEARISED_WILSON, name="jackknife", bounds=bounds),
+            method=IntervalMethod("jackknife", bounds, paired_name="paired-jackknife"),
             influence=Influence.of_cells(influence.ravel()),
             dof=count - 1.0,
         )

@@ -3,14 +3,9 @@
 import numpy as np
 from scipy import special
 
-from polars_eval.core.arrays import Flags, Floats, Numbers
+from polars_eval.core.arrays import Flags, Floats
 from polars_eval.inference.intervals import critical_value, upper_tail
 from polars_eval.inference.tests import binomial_upper
-
-
-def wilson_trials(share: Floats, bound: Floats, confidence: Numbers) -> Floats:
-    """The number of trials at which Wilson's interval for `share` has this bound."""
-    return critical_value(confidence) ** 2 * bound * (1 - bound) / (bound - share) ** 2
 
 
 def share_p_value(share: Floats, trials: Floats, limit: Floats) -> Floats:

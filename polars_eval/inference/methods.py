@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, Numbers, choose_bounds, sum_by
-from polars_eval.inference import intervals
+from polars_eval.inference import folds, intervals
 from polars_eval.inference.correlation import FISHER_Z
 from polars_eval.inference.estimate import Estimate, IntervalMethod
+from polars_eval.inference.resampling import BIN_RESAMPLING, DIRICHLET
 from polars_eval.inference.shares import weighted_trials, weighted_wilson
 from polars_eval.inference.tolerances import MEAN_ROUNDING, QUOTIENT_ROUNDING
 
@@ -56,8 +57,8 @@ def _wald_wilson(estimate: Estimate, z: Floats) -> Bounds:
     trials = n / intervals.dispersion(share, estimate.variance, n)
     low, high = intervals.wilson(share, trials, z)
     low, hits = np.minimum(low, share - z * np.sqrt(share * (1 - share) / trials)), share * trials
-    exact = intervals.clopper_pearson_lower(hits, trials, special.ndtr(z))
-    return np.where(hits < z**2, np.minimum(low, exact), low), high
+    exact = intervals.clopper_pearson_lower(hits, np.where(hits < z**2, trials, np.nan), special.ndtr(z))
+    return np.fmin(low, exact), high
 
 
 def _linearised_odds(estimate: Estimate, z: Floats) -> Bounds:
@@ -87,7 +88,7 @@ def newcombe(imbalance: Numbers = 1.0) -> IntervalMethod:
             high = intervals.wilson(auc, intervals.newcombe_trials(high, *sizes) / factor, z)[1]
         return low, high
 
-    return IntervalMethod("newcombe", bounds, "share")
+    return IntervalMethod("newcombe", bounds, "share", paired_name="paired-delong", paired_mover="rankings")
 
 
 def best_threshold(imbalance: Numbers = 1.0) -> IntervalMethod:
@@ -108,7 +109,7 @@ def best_threshold(imbalance: Numbers = 1.0) -> IntervalMethod:
         bias = np.where(is_significant, _CHERNOFF_MAXIMUM * np.cbrt(noise**2 * density / apart), 0.0)
         return np.where(is_significant, low - bias, 0.0), high - bias / 2
 
-    return IntervalMethod("best-threshold", bounds)
+    return IntervalMethod("best-threshold", bounds, paired_mover="rankings", errors_add_up=True)
 
 
 def _joined(bounds: Bounds, other: Bounds, where: Flags) -> Bounds:
@@ -151,7 +152,7 @@ def student(has_one_sign: Flags | bool = False) -> IntervalMethod:
             usual = _joined(usual, (np.minimum(near, far), np.maximum(near, far)), is_skewed)
         return _allowing_for_skewness(estimate, z, usual)
 
-    return IntervalMethod("t", bounds)
+    return IntervalMethod("t", bounds, paired_mover="means")
 
 
 def fay_feuer(loss_of_a_miss: Numbers = 0.0) -> IntervalMethod:
@@ -165,7 +166,7 @@ def fay_feuer(loss_of_a_miss: Numbers = 0.0) -> IntervalMethod:
         low, high = choose_bounds(varies, intervals.fay_feuer(value, variance, event, z), alike)
         return low, np.minimum(high, estimate.range[1])
 
-    return IntervalMethod("fay-feuer", bounds, "log")
+    return IntervalMethod("fay-feuer", bounds, "log", paired_mover="both_sides")
 
 
 def _bounded_wilson(estimate: Estimate, z: Floats) -> Bounds:
@@ -193,38 +194,51 @@ def _log_ratio(estimate: Estimate, z: Floats) -> Bounds:
     return 1 - high, 1 - low
 
 
-WILSON = IntervalMethod("wilson", _wilson, "share")
+WILSON = IntervalMethod("wilson", _wilson, "share", paired_mover="means")
 # The same for unweighted, independent rows, where no unseen row can be heavier than those seen.
 BINOMIAL_WILSON = replace(WILSON, bounds=_binomial_wilson)
-LINEARISED_WILSON = IntervalMethod("linearised-wilson", _linearised_wilson, "share")
-LINEARISED_ODDS = IntervalMethod("linearised-odds", _linearised_odds)
-NEWCOMBE = newcombe()
+LINEARISED_WILSON = IntervalMethod(
+    "linearised-wilson", _linearised_wilson, "share", paired_mover="rankings", is_nonlinear=True
+)
+BOUNDED_WILSON = IntervalMethod("bounded-wilson", _bounded_wilson)
+STUDENT = student()
+MEAN_OF_BOUNDS = IntervalMethod("mean-of-bounds", errors_add_up=True)
 
-# The methods that need only an `Estimate`, by the name in the `interval` field of a metric's record.
+# The methods by their name in a metric's record, and in the column `interval_method`. Those that need more
+# than an `Estimate` get their `bounds` from the statistic.
 METHODS = {
     method.name: method
     for method in (
         WILSON,
         LINEARISED_WILSON,
-        IntervalMethod("wald-wilson", _wald_wilson, "share"),
-        IntervalMethod("scaled-wilson", _wilson),
-        NEWCOMBE,
-        FISHER_Z,
-        IntervalMethod("log-ratio", _log_ratio),
+        BOUNDED_WILSON,
+        replace(LINEARISED_WILSON, name="wald-wilson", bounds=_wald_wilson),
+        IntervalMethod("scaled-wilson", _wilson, paired_mover="means"),
+        IntervalMethod("threshold-wilson", paired_mover="rankings"),
+        newcombe(),
         best_threshold(),
-        IntervalMethod("gamma", _gamma, "log"),
-        student(),
+        STUDENT,
+        IntervalMethod("gamma", _gamma, "log", paired_mover="means"),
         fay_feuer(),
-        IntervalMethod("bounded-wilson", _bounded_wilson),
+        FISHER_Z,
+        # Heavy tails skew R² at any size.
+        IntervalMethod(
+            "log-ratio", _log_ratio, paired_mover="means", is_never_normal=True, is_nonlinear=True
+        ),
+        DIRICHLET,
+        BIN_RESAMPLING,
+        # All slices have the same folds.
+        IntervalMethod(folds.METHOD, errors_add_up=True),
+        MEAN_OF_BOUNDS,
     )
 }
 
 
 def linearised(value_range: tuple[float, float]) -> IntervalMethod:
-    """The method for a smooth function of counts that has this range."""
-    if np.isfinite(value_range).all():
-        return LINEARISED_WILSON
-    return LINEARISED_ODDS if value_range[0] == 0 else METHODS["t"]
+    """The method for a smooth function of the counts of many classes that has this range."""
+    if value_range == (0, np.inf):
+        return IntervalMethod("linearised-odds", _linearised_odds)
+    return replace(LINEARISED_WILSON if np.isfinite(value_range).all() else STUDENT, paired_mover=None)
 
 
 def with_rare_classes(estimate: Estimate, sizes: Floats, slices: Indices) -> Estimate:

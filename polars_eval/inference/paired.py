@@ -3,8 +3,9 @@
 Arrays have one entry for each pair of estimates and each slice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,22 +14,14 @@ from polars_eval.core.arrays import Flags, Floats, Indices, Numbers, quotient
 from polars_eval.core.caching import cached_property
 from polars_eval.inference import intervals, tests
 from polars_eval.inference.design import Design
-from polars_eval.inference.estimate import Estimate
+from polars_eval.inference.estimate import Estimate, IntervalMethod
 from polars_eval.inference.gaps import Intervals, gap_interval, gap_p_value
 from polars_eval.inference.influence import Influence
 from polars_eval.inference.intervals import critical_value
-from polars_eval.inference.methods import NEWCOMBE
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING, ROOT_ROUNDING, SUM_ROUNDING
 
 # The level at which the models' own intervals are read, so that a p-value does not depend on `confidence`.
 _LEVEL = 0.95
-# The methods of means and their ratios. Equal models have symmetric differences, so the t test holds.
-_OF_MEANS = ("t", "gamma", "log-ratio", "fisher-z", "wilson", "scaled-wilson")
-# The methods of ranking metrics, whose tests have no degrees of freedom to allow for a small class.
-_OF_RANKINGS = ("newcombe", "linearised-wilson", "wald-wilson", "best-threshold", "threshold-wilson")
-_RECOVERED = (*_OF_MEANS, *_OF_RANKINGS, "fay-feuer", "bin-resampling")
-# Noise gives more calibration error to a model that fills more bins, and heavy tails skew R² at any size.
-_ALWAYS_RECOVERED = ("bin-resampling", "log-ratio", "fisher-z")
 # A normal approximation needs five events, and a count of k has an upper bound about 1 + 1 / √k times as far
 # away as it says. It also needs more than 28 rows (Sugden, Smith and Jones 2000, Cochran's rule).
 _MOST_GROWTH, _FEWEST_ROWS = 1 + 5**-0.5, 28
@@ -48,9 +41,10 @@ class TestedDifference(NamedTuple):
     std_error: Floats
 
     def replace_where(self, condition: Flags, other: "TestedDifference") -> "TestedDifference":
-        return TestedDifference(
-            *(np.where(condition, theirs, own) for own, theirs in zip(self, other, strict=True))
-        )
+        return TestedDifference(*np.where(condition, other, self))
+
+    def clipped(self, lowest: float, highest: float) -> "TestedDifference":
+        return self._replace(low=self.low.clip(lowest, highest), high=self.high.clip(lowest, highest))
 
 
 def t_test(
@@ -77,19 +71,18 @@ class PairedEstimates:
     disagreement_variance: Numbers = 0.0
     is_drawn_by_both: Flags | bool = False
 
-    def both(self, of: Callable[[Estimate], Numbers | Flags]) -> Floats:
-        """A field of the old and of the new estimates, stacked along a first axis of length 2."""
-        each = np.array([np.broadcast_to(of(e), self.design.n_slices) for e in self.estimates], np.float64)
-        return each[self.pairs.T]
+    def _sides(self, of_each: Iterable[Numbers | Flags]) -> Floats:
+        """Numbers of each estimate, by side (old and new), pair and slice."""
+        return np.array([np.broadcast_to(each, self.design.n_slices) for each in of_each], float)[
+            self.pairs.T
+        ]
+
+    def _both(self, field: str) -> Floats:
+        return self._sides(map(attrgetter(field), self.estimates))
 
     @cached_property
     def difference(self) -> Floats:
-        return difference_of(*self.both(lambda each: each.value))
-
-    @cached_property
-    def _error_bound(self) -> Floats:
-        bound: Floats = self.both(lambda each: each.error_bound).sum(0)
-        return bound
+        return difference_of(*self._both("value"))
 
     @cached_property
     def _own(self) -> list[Estimate]:
@@ -104,56 +97,49 @@ class PairedEstimates:
     def _variance_over_rows(self) -> Floats:
         return self.design.rows.pair_variances(self._influences, self.pairs)
 
+    def _t_test(self, std_error: Floats, dof: Floats, confidence: float) -> TestedDifference:
+        return t_test(self.difference, std_error, dof, confidence, self._both("error_bound").sum(0))
+
     def _mcnemar(self, confidence: float) -> TestedDifference:
         """McNemar's exact test, with Bonett and Price's interval.
 
         A row's influence on a share is (hit - share) / n, so the number of rows on which the models disagree
         can be recovered from the variance of the difference.
         """
-        n = self.both(lambda each: each.n_effective)[1]
+        n = self._both("n_effective")[1]
         net, changed = n * self.difference, n**2 * self._variance_over_rows + n * self.difference**2
         gains, losses = (_without_rounding((changed + side) / 2, changed) for side in (net, -net))
         low, high = tests.paired_share_difference(gains, losses, n, critical_value(confidence))
         std_error = np.sqrt(np.maximum(gains + losses - (gains - losses) ** 2 / n, 0.0)) / n
         return TestedDifference(low, high, tests.mcnemar(gains, losses), std_error)
 
-    def _linearised(self, confidence: float, *, of_counts: Flags | bool) -> tuple[TestedDifference, Flags]:
-        """The test from the differences of the rows' influences, and a mask of where those are constant.
+    def _linearised_variance(self, *, of_counts: Flags) -> tuple[Floats, Numbers, Flags]:
+        """The variance from the differences of the influences, its degrees of freedom, and where it is 0.
 
-        For a mean this is the paired t test, and for ROC AUC it is DeLong's test.
+        For a mean this gives the paired t test, and for ROC AUC DeLong's test.
         """
-        correction = self.both(lambda each: each.correction).max(0)
         variance, dof = self.design.of_pairs(
-            self._influences, self.pairs, self._variance_over_rows, correction
+            self._influences, self.pairs, self._variance_over_rows, self._both("correction").max(0)
         )
-        dof = np.minimum(dof, self.both(lambda each: each.dof).min(0))
         # An unseen row moves two rankings as much alike as the sample's rows do, but may be one model's hit.
-        unseen = self.both(lambda each: each.unseen_variance)
-        unshared = np.fmin(variance / self.both(lambda each: each.variance).sum(0), 1.0)
+        unseen = self._both("unseen_variance")
+        unshared = np.fmin(variance / self._both("variance").sum(0), 1.0)
         variance = variance + np.where(of_counts, 0.0, unseen.sum(0) * unshared)
-        variance = variance + self.both(lambda each: each.extra_variance).sum(0)
-        largest = np.fmax(*self.both(self.design.largest_influence))
+        variance += self._both("extra_variance").sum(0)
+        largest = np.fmax(*self._sides(map(self.design.largest_influence, self.estimates)))
         is_constant = variance <= (QUOTIENT_ROUNDING * largest) ** 2
         # If few rows differ, the variance is too low. Add two that differ, as Bonett and Price do for counts.
         added = np.fmax(2 * largest**2, np.fmax(unseen.max(0), self.disagreement_variance))
         added = np.where(self.is_drawn_by_both, self.disagreement_variance, added)
-        variance = variance + np.where(of_counts | is_constant, added, 0.0)
-        return self._t_test(variance, dof, confidence), is_constant
+        return variance + np.where(of_counts | is_constant, added, 0.0), dof, is_constant
 
-    def _bootstrap(self, confidence: float) -> TestedDifference:
-        """The test from the differences of the bootstrap replicates, which all used the same draws."""
+    def _bootstrap_variance(self) -> Floats:
+        """The variance of the differences of the bootstrap replicates, which all used the same draws."""
         draws = [np.ma.masked_invalid(np.asarray(each.replicates)) for each in self.estimates]
-        variance = np.array([(draws[new] - draws[old]).var(1).filled(np.nan) for old, new in self.pairs])
-        return self._t_test(variance, self.both(lambda each: each.dof).min(0), confidence)
-
-    def _t_test(self, variance: Floats, dof: Floats, confidence: float) -> TestedDifference:
-        # The result is NaN if either model's own variance is, as for a class with one row.
-        variance = variance + 0 * self.both(lambda each: each.variance).sum(0)
-        std_error = np.sqrt(variance * self.both(lambda each: each.correction).max(0))
-        return t_test(self.difference, std_error, dof, confidence, self._error_bound)
+        return np.array([(draws[new] - draws[old]).var(1).filled(np.nan) for old, new in self.pairs])
 
     def _recovered(
-        self, tested: TestedDifference, confidence: float, method: str
+        self, tested: TestedDifference, confidence: float, method: IntervalMethod
     ) -> tuple[TestedDifference, Flags]:
         """Widen the results where a model's own interval is far from normal, and mark those.
 
@@ -161,18 +147,18 @@ class PairedEstimates:
         grows by no larger a factor than a model's own does, so very similar models can still be told apart.
         """
         own = replace(self, estimates=self._own)
-        difference, std_error, errors = self.difference, tested.std_error, own.both(lambda e: e.std_error)
+        difference, std_error, errors = self.difference, tested.std_error, own._both("std_error")
         arms = [
             np.abs(np.array(e.interval(_LEVEL)) - e.value) / critical_value(_LEVEL, e.dof)
             for e in own.estimates
         ]
         old, new = np.array(arms)[self.pairs.T]
         growth = np.maximum(old.max(1) / errors[0], new.max(1) / errors[1])
-        applies = (growth > _MOST_GROWTH) | (method in _ALWAYS_RECOVERED)
-        applies &= ~np.asarray(self.is_drawn_by_both)
-        keeps_test: Flags | bool = method in _OF_MEANS
-        if method in _OF_RANKINGS:
-            has_few_rows = own.both(lambda each: each.n_effective).min(0) <= _FEWEST_ROWS
+        applies = ((growth > _MOST_GROWTH) | method.is_never_normal) & ~np.asarray(self.is_drawn_by_both)
+        keeps_test: Flags | bool = method.paired_mover == "means"
+        if method.paired_mover == "rankings":
+            # Their tests have no degrees of freedom to allow for a small class.
+            has_few_rows = own._both("n_effective").min(0) <= _FEWEST_ROWS
             applies |= has_few_rows
             # The test holds with more rows. If it shows no sign, the truth may be far off on either side.
             keeps_test = ~has_few_rows & (tested.p_value < 1 - _LEVEL)
@@ -185,8 +171,7 @@ class PairedEstimates:
             recovered = np.sqrt(first**2 + second**2 - 2 * correlation * first * second)
             wider = np.maximum(std_error, np.minimum(recovered, growth * std_error))
             error = np.where(is_towards_0 & keeps_test, std_error, wider)
-            dof = own.both(lambda each: each.dof).min(0)
-            return t_test(difference, error, dof, confidence, self._error_bound)
+            return self._t_test(error, own._both("dof").min(0), confidence)
 
         lower, upper = side(new[:, 0], old[:, 1], difference > 0), side(new[:, 1], old[:, 0], difference < 0)
         low, high = np.minimum(lower.low, tested.low), np.maximum(upper.high, tested.high)
@@ -196,19 +181,17 @@ class PairedEstimates:
 
     def _unpaired(self, tested: TestedDifference, where: Flags, confidence: float) -> TestedDifference:
         """Replace the results in `where` by MOVER on the models' own intervals, which never gives a point."""
-        z, (low, high, p_value) = critical_value(confidence), (values.copy() for values in tested[:3])
-        own = np.array([each.interval(confidence) for each in self._own])
-        ends, values = own[self.pairs.T], self.both(lambda each: each.value)
-
-        def of_side(side: int, shift: Numbers = 0.0) -> Intervals:
-            bounds = ends[side, :, 0][where] + shift, ends[side, :, 1][where] + shift
-            return Intervals.plain(values[side][where] + shift, bounds, z)
-
-        old, error_bound = of_side(0), self._error_bound[where]
-        lower, upper = gap_interval(of_side(1), old, z, "difference")
-        low[where], high[where] = lower - error_bound, upper + error_bound
-        p_value[where] = gap_p_value(of_side(1, -self.difference[where].clip(-error_bound, error_bound)), old)
-        return TestedDifference(low, high, p_value, tested.std_error)
+        z, level = critical_value(confidence), np.where(where.any(0), confidence, np.nan)
+        lows, highs = map(self._sides, zip(*(each.interval(level) for each in self._own), strict=True))
+        old, new = (
+            Intervals(value[where], low[where], high[where], z, error_bound=error_bound[where])
+            for value, low, high, error_bound in zip(
+                self._both("value"), lows, highs, self._both("error_bound"), strict=True
+            )
+        )
+        found = np.array(tested)
+        found[:3, where] = *gap_interval(new, old, z, "difference"), gap_p_value(new, old)
+        return TestedDifference(*found)
 
     def test(
         self, confidence: float, *, of_counts: bool
@@ -220,36 +203,37 @@ class PairedEstimates:
         """
         first, design = self.estimates[0], self.design
         assert first.method is not None
-        are_hits = self.both(lambda each: each.counts_hits).all(0)
-        exact = are_hits & ~np.asarray(design.is_weighted | design.is_clustered | (not design.is_simple))
+        exact = self._both("counts_hits").all(0) & ~np.asarray(design.repeats)
+        exact &= design.is_simple and not design.is_weighted
+        recovered = is_constant = np.zeros_like(exact)
+        dof = self._both("dof").min(0)
         if first.replicates is not None:
-            tested, name, is_constant = self._bootstrap(confidence), "paired-bootstrap", np.zeros_like(exact)
+            variance = self._bootstrap_variance()
         else:
-            are_shares = self.both(lambda each: each.is_share).all(0) & ~np.asarray(design.repeats)
-            tested, is_constant = self._linearised(confidence, of_counts=of_counts | are_shares)
-            name = "paired-delong" if first.method.name == NEWCOMBE.name else "paired-linearised"
-        recovered = np.zeros_like(exact)
-        if first.method.name in (("dirichlet", "wilson") if of_counts else _RECOVERED) and not exact.all():
-            tested, recovered = self._recovered(tested, confidence, first.method.name)
+            are_shares = self._both("is_share").all(0) & ~np.asarray(design.repeats)
+            variance, of_design, is_constant = self._linearised_variance(of_counts=of_counts | are_shares)
+            dof = np.minimum(dof, of_design)
+        # A model's own variance is unknown if a class has one row, for example.
+        variance[~np.isfinite(self._both("variance")).all(0)] = np.nan
+        tested = self._t_test(np.sqrt(variance * self._both("correction").max(0)), dof, confidence)
+        if first.method.paired_mover and not exact.all():
+            tested, recovered = self._recovered(tested, confidence, first.method)
         if exact.any():
             tested = tested.replace_where(exact, self._mcnemar(confidence))
-        undefined = np.isnan(self.difference) | self.both(lambda each: each.is_unreliable).any(0)
-        unpaired = (
-            ~(tested.std_error > SUM_ROUNDING * np.abs(self.both(lambda e: e.value)[1])) & ~undefined & ~exact
-        )
+        undefined = np.isnan(self.difference) | self._both("is_unreliable").any(0)
+        unpaired = ~(tested.std_error > SUM_ROUNDING * np.abs(self._both("value")[1])) & ~undefined & ~exact
         if unpaired.any():
             tested = self._unpaired(tested, unpaired, confidence)
         width = first.range[1] - first.range[0]
-        tested = tested._replace(low=tested.low.clip(-width, width), high=tested.high.clip(-width, width))
-        tested = TestedDifference(*(np.where(undefined, np.nan, values) for values in tested))
-        made = ~np.isnan(tested.low)
+        tested = TestedDifference(*np.where(undefined, np.nan, tested.clipped(-width, width)))
         methods = [
-            (made & exact, "mcnemar"),
-            (made & unpaired, "unpaired"),
-            (made & recovered, "paired-mover"),
-            (made, name),
+            (exact, "mcnemar"),
+            (unpaired, "unpaired"),
+            (recovered, "paired-mover"),
+            (True, first.method.paired_name),
         ]
-        return tested, list(design.named(methods)), is_constant
+        made = ((where & ~np.isnan(tested.low), name) for where, name in methods)
+        return tested, list(design.named(made)), is_constant
 
 
 def _without_rounding(count: Floats, size: Floats) -> Floats:

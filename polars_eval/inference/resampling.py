@@ -5,6 +5,7 @@ not depend on the order of the rows, or on which other slices are in the table.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -23,6 +24,19 @@ _CELLS = 4
 _VALUES_AT_ONCE = 500_000
 # If a larger share of the draws is undefined, the others are not representative, so there is no interval.
 MAX_UNDEFINED = 0.1
+
+DIRICHLET = IntervalMethod(
+    "dirichlet", is_resampled=True, paired_mover="both_sides", is_nonlinear=True, rests_on_rarer_class=True
+)
+# Noise gives more calibration error to a model that fills more bins.
+BIN_RESAMPLING = IntervalMethod(
+    "bin-resampling",
+    is_resampled=True,
+    paired_mover="both_sides",
+    is_never_normal=True,
+    is_norm=True,
+    errors_add_up=True,
+)
 
 
 @lru_cache(maxsize=8)
@@ -113,7 +127,7 @@ def dirichlet(
         low, high = once_for_equal(quantiles, *parameters).T
         return low, high
 
-    return IntervalMethod("dirichlet", bounds, is_resampled=True)
+    return replace(DIRICHLET, bounds=bounds)
 
 
 def _percentile(estimate: Estimate, z: Floats) -> Bounds:
@@ -126,7 +140,7 @@ def _percentile(estimate: Estimate, z: Floats) -> Bounds:
     return low + unknown, high + unknown
 
 
-BOOTSTRAP = IntervalMethod("bootstrap", _percentile)
+BOOTSTRAP = IntervalMethod("bootstrap", _percentile, paired_name="paired-bootstrap")
 
 
 def weighted_norm(gaps: Floats, shares: Floats, order: float) -> Floats:
@@ -163,4 +177,4 @@ def bin_resampling(
             low[batch], high[batch] = np.where(by_noise_alone, 0.0, value - most), value + (most - least) / 2
         return low, high
 
-    return IntervalMethod("bin-resampling", bounds, is_resampled=True)
+    return replace(BIN_RESAMPLING, bounds=bounds)

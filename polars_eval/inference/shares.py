@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_eval.core.arrays import Bounds, Floats, Numbers, quotient
-from polars_eval.inference.intervals import implied_trials, wilson
+from polars_eval.inference.intervals import implied_trials, wilson, wilson_trials
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.inference.unseen_rows import USUAL_Z, unseen_share
 
@@ -29,11 +29,8 @@ def weighted_wilson(share: Floats, variance: Floats, sizes: Bounds, z: Numbers) 
     trials = _seen_trials(share, variance, sizes)
     low, high = wilson(share, trials, z)
     down, up = unseen_changes(share, trials, sizes, z)
-    widened = (
-        share - np.hypot(share - low, down),
-        share + np.hypot(high - share, up),
-    )
-    return np.maximum(widened[0], 0.0), np.minimum(widened[1], 1.0)
+    low, high = share - np.hypot(share - low, down), share + np.hypot(high - share, up)
+    return np.maximum(low, 0.0), np.minimum(high, 1.0)
 
 
 def weighted_trials(share: Floats, variance: Floats, sizes: Bounds) -> Floats:
@@ -43,7 +40,7 @@ def weighted_trials(share: Floats, variance: Floats, sizes: Bounds) -> Floats:
     if not has_heavier.any():
         return trials
     bounds = weighted_wilson(share, variance, sizes, USUAL_Z)
-    of_sides = (quotient(USUAL_Z**2 * bound * (1 - bound), (bound - share) ** 2) for bound in bounds)
+    of_sides = (wilson_trials(share, bound, USUAL_Z) for bound in bounds)
     return np.where(has_heavier, np.fmax(np.fmin(*of_sides), fewest), trials)
 
 

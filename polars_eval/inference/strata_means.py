@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from polars_eval.core.arrays import Flags, Floats, Indices, choose_bounds, extreme_by, sum_by
+from polars_eval.core.arrays import Flags, Floats, Indices, Numbers, choose_bounds, extreme_by, sum_by
 from polars_eval.inference import intervals
 from polars_eval.inference.gaps import Intervals
 
@@ -36,14 +36,11 @@ def mean_of_strata(
     """
     total = partial(sum_by, slices, size=n_slices)
 
-    def largest(values: Floats) -> Floats:
-        return extreme_by(slices, values, n_slices, np.fmax)
+    def largest(values: Numbers) -> Floats:
+        return extreme_by(slices, np.broadcast_to(values, slices.shape), n_slices, np.fmax)
 
-    value, is_share, is_log = (
-        total(weight * strata.value),
-        total(~strata.is_share) == 0,
-        total(~strata.is_log) == 0,
-    )
+    value = total(weight * strata.value)
+    is_share, is_log = (total(~np.asarray(flags)) == 0 for flags in (strata.is_share, strata.is_log))
     size = np.where(strata.is_share, strata.effective_size, support)
     own = np.where(is_binomial, strata.value * (1 - strata.value) / (size - 1), std_error**2)
     # A stratum of one row, or of rows too alike to set a limit, takes the pooled variance of the others.
@@ -80,6 +77,7 @@ def mean_of_strata(
     floor, ceiling = largest(strata.floor), largest(strata.ceiling)
     low = np.clip(np.minimum(low, value - below), floor, ceiling)
     high = np.clip(np.maximum(high, value + above), floor, ceiling)
-    never = np.zeros(n_slices, np.bool_)
     low, high = np.where(np.isnan(variance), np.nan, (low, high))
-    return Intervals(value, low, high, z, is_share, is_log, floor, ceiling, never), error
+    return Intervals(
+        value, low, high, z, is_share, is_log, floor, ceiling, error_bound=total(weight * strata.error_bound)
+    ), error

@@ -210,6 +210,10 @@ class CountMetric(ConfusionMetric):
     if_never_predicted: float | None = None
     is_per_class = True
 
+    @property
+    def is_transformed(self) -> bool:
+        return self.base_share is not None
+
     def for_two_classes(self) -> "CountMetric":
         return self
 

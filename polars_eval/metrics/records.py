@@ -56,6 +56,11 @@ class Metric:
         return None
 
     @property
+    def is_transformed(self) -> bool:
+        """Whether it is a curved function of a share or a mean, whose interval method it has."""
+        return False
+
+    @property
     def is_ranking(self) -> bool:
         return self.statistic == "score_counts"
 

@@ -88,6 +88,10 @@ class LossMetric(Metric):
         return self.moments == ["x"]
 
     @property
+    def is_transformed(self) -> bool:
+        return self.is_mean and self.formula is not mean_loss
+
+    @property
     def is_lone_aggregation(self) -> bool:
         """Whether it is the mean or the maximum of the loss, with no step after that."""
         return self.formula is mean_loss and self.reduction in ("moments", "max") and not self.partial

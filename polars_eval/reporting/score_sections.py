@@ -13,7 +13,7 @@ from polars_eval.core.errors import DataError
 from polars_eval.core.plans import collect
 from polars_eval.core.slices import MODEL
 from polars_eval.engine.refusals import FEATURES, Need
-from polars_eval.inference.limit_tests import wilson_trials
+from polars_eval.inference.intervals import critical_value, wilson_trials
 from polars_eval.metrics.confusion import CELLS
 from polars_eval.plot.operating_points import rate
 from polars_eval.plot.style import PALETTE
@@ -169,7 +169,7 @@ def _calibration(evaluation: Evaluation) -> list[Section]:
         # With weights, `n` is their sum, and one heavy row could fill a bin. The interval has the effective
         # size.
         far_bound = bins["low"].zip_with(bins["positive_rate"] > 0.5, bins["high"])
-        rows = wilson_trials(numbers(bins, "positive_rate"), far_bound.to_numpy(), confidence)
+        rows = wilson_trials(numbers(bins, "positive_rate"), far_bound.to_numpy(), critical_value(confidence))
         shown = bins.filter(rows.round(6) >= min_rows).with_columns(
             pl.col("mean_score").round(3), pl.when(bool(evaluation.confidence)).then(pl.col("low", "high"))
         )

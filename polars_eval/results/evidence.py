@@ -9,6 +9,8 @@ from polars_eval.core.arrays import Flags, Floats
 from polars_eval.core.plans import kernel
 from polars_eval.inference import folds
 from polars_eval.inference import limit_tests as limits
+from polars_eval.inference.extreme_gaps import others_in_group
+from polars_eval.inference.intervals import critical_value, wilson_trials
 from polars_eval.inference.tests import binomial_upper
 from polars_eval.metrics.records import MAXIMUM, MINIMUM
 from polars_eval.results.columns import COMPARISONS, ERROR_BOUND
@@ -46,6 +48,8 @@ def limit_p_value(limit: pl.Expr, table: Table) -> pl.Expr:
     # A `p_value` is the test against no gap or no drift. A limit nearer to the value has no more evidence.
     own = table.number("p_value")
     if table.has("reference_value"):
+        own = own / others_in_group(table.number(COMPARISONS).fill_null(1.0))
+        inverted = inverted / others_in_group(comparisons)
         # For gaps between slices, only `p_adjusted` rests on tests that hold far in the tail.
         own = pl.max_horizontal(own, table.number("p_adjusted") / own.count())
     return (
@@ -91,7 +95,7 @@ def _inverted_interval(
     is_rescaled = is_share & np.isfinite(highest - lowest)
     start, width = np.where(is_rescaled, lowest, 0.0), np.where(is_rescaled, highest - lowest, 1.0)
     value, bound, limit = ((each - start) / width for each in (value, bound, limit))
-    trials = limits.wilson_trials(value, bound, confidence)
+    trials = wilson_trials(value, bound, critical_value(confidence))
     # An unweighted share is known by its interval, also in a table that has lost the name of the method.
     is_share = (is_share | np.isclose(trials, support)) & (trials > 0) & (value >= 0) & (value <= 1)
     is_log = is_log & (value > 0) & (bound > 0) & (limit > 0)

@@ -11,7 +11,7 @@ from polars_eval.inference.gaps import Intervals
 from polars_eval.inference.intervals import critical_value
 from polars_eval.inference.methods import METHODS
 from polars_eval.metrics.records import DIRECTION, MAXIMUM, MINIMUM, lookup, metric_names
-from polars_eval.results.columns import ABOUT_METRIC, LEADING
+from polars_eval.results.columns import ABOUT_METRIC, ERROR_BOUND, LEADING
 from polars_eval.results.notes import Note
 
 # The columns that `read_intervals` reads, if the table has them.
@@ -50,8 +50,7 @@ def read_intervals(table: pl.DataFrame) -> Intervals:
     between_0_and_1 = (low >= 0) & (high <= 1) & ~(np.isfinite(floor) & (floor < 0))
     z = critical_value(numbers(table, "confidence"))
     is_share = (scale == "share") & between_0_and_1
-    never = np.zeros(table.height, np.bool_)
-    return Intervals(numbers(table, "value"), low, high, z, is_share, scale == "log", floor, ceiling, never)
+    return Intervals(numbers(table, "value"), low, high, z, is_share, scale == "log", floor, ceiling)
 
 
 def has_note(table: pl.DataFrame, note: Note) -> Flags:
@@ -64,5 +63,5 @@ def intervals_for_gaps(table: pl.DataFrame) -> Intervals:
     Their covariance is not known, and is negative if the rows of a cluster compete, as applicants for one job
     do. Whatever it is, the variance of a gap is at most twice the sum of the two variances.
     """
-    found = read_intervals(table)
+    found = read_intervals(table).with_error_bound(numbers(table, ERROR_BOUND))
     return replace(found, z=np.where(has_note(table, Note.SHARED_CLUSTERS), found.z / np.sqrt(2), found.z))

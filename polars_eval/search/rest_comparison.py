@@ -9,7 +9,7 @@ from polars_eval.core.caching import cached_property
 from polars_eval.engine.plan import Plan
 from polars_eval.inference.estimate import Estimate
 from polars_eval.inference.intervals import critical_value
-from polars_eval.inference.methods import share_trials
+from polars_eval.inference.methods import METHODS, share_trials
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.search.rest_test import SliceStatistics
 from polars_eval.statistics.counts.label_counts import has_label_sets
@@ -55,13 +55,14 @@ class RestComparison:
         record, has_many_classes = self.request.record, len(self.whole.classes) > 2
         is_over_classes = has_label_sets(self.whole) or self.request.average or has_many_classes
         is_averaged = bool(is_over_classes) and (record.reads == "labels" or record.is_ranking)
-        return (is_averaged and not self.is_share) or record.interval == "bin-resampling"
+        method = METHODS.get(str(record.interval))
+        return (is_averaged and not self.is_share) or (method is not None and method.is_norm)
 
     def estimate(self, sample: Sample) -> tuple[Estimate, SliceStatistics]:
         estimate = sample.design.with_clusters(self.plan.estimate(self.request, sample))
         n = share_trials(estimate) if self.is_share else estimate.n_effective
         variance, dof = estimate.variance, estimate.dof
-        if estimate.method is not None and estimate.method.name == "dirichlet":
+        if estimate.method is not None and estimate.method.rests_on_rarer_class:
             # The variance rests on the rarer class, which has about a quarter of the balanced size.
             dof = np.minimum(dof, np.maximum(n / 4, 1.0))
         if self._is_biased:

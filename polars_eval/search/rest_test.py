@@ -144,7 +144,7 @@ class GapTest:
 
         def interval(confidence: float) -> tuple[Floats, Floats]:
             z = critical_value(confidence)
-            both = Intervals.plain(estimate.value, estimate.interval(confidence), z)
+            both = Intervals(estimate.value, *estimate.interval(confidence), z)
             return gap_interval(both[own], both[rest], z, "difference")
 
         values = estimate.value[own], estimate.value[rest]

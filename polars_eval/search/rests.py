@@ -62,7 +62,7 @@ def screen(slices: pl.DataFrame, z: float) -> pl.DataFrame:
     rest = (others(reliable * own.value) + small * remainder) / (others(reliable) + small)
     unit_variance = np.nan_to_num(numbers(slices, "whole_error") ** 2) * (outside + support)
     rest_error = np.sqrt(np.maximum(others((reliable * error) ** 2), 0.0) + small * unit_variance) / outside
-    theirs = Intervals.plain(rest, (rest - z * rest_error, rest + z * rest_error), np.array(z))
+    theirs = Intervals(rest, rest - z * rest_error, rest + z * rest_error, z)
     low, high = gap_interval(own, theirs, z, "difference")
 
     direction, gap = slices["direction"].to_numpy().astype(str), own.value - rest

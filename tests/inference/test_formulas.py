@@ -29,7 +29,7 @@ def test_gamma_draws_follow_their_law(shape):
 @pytest.mark.parametrize("value", [3.0, 0.5, 0.0, -0.5, -3.0])
 def test_a_ratio_of_normal_estimates_has_fiellers_interval(value):
     def normal(centre, arm):
-        return Intervals.plain(np.array([centre]), (np.array([centre - arm]), np.array([centre + arm])), 2.0)
+        return Intervals(np.array([centre]), np.array([centre - arm]), np.array([centre + arm]), 2.0)
 
     found = gap_interval(normal(value, 1.0), normal(2.0, 0.5), 2.0, "ratio")
     assert np.ravel(found) == pytest.approx(

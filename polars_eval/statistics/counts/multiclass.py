@@ -149,7 +149,7 @@ def estimate_classes(metric: ClassMetric, sample: Sample, *, with_variance: bool
         effects += np.bincount(cells, (slopes[cell] - slopes["tn"])[entries], len(effects))
     estimate = _linearised(sample, value, metric.range, effects)
     if metric.interval == "wilson":
-        return replace(estimate, method=replace(methods.LINEARISED_WILSON, name=metric.interval))
+        return replace(estimate, method=replace(methods.WILSON, bounds=methods.LINEARISED_WILSON.bounds))
 
     missed = np.sum([formula.jackknife(cell, sums_w2[cell].to_numpy(), slopes[cell]) for cell in LISTED], 0)
     bias, variance = (sum_by(counts.slices, each, n_slices) for each in missed)

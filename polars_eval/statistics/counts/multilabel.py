@@ -117,12 +117,13 @@ def _over_rows(metric: CountMetric, request: MetricRequest, sample: Sample) -> E
         # An exact match is a hit or a miss of the whole row.
         return replace(estimate, method=methods.WILSON, counts_hits=True)
     correction = bessel_correction(n, 1.0)
+    method = methods.BOUNDED_WILSON if np.isfinite(metric.range).all() else methods.STUDENT
     return replace(
         estimate,
         variance=estimate.variance * correction,
         correction=correction,
         dof=student_dof(n),
-        method=methods.METHODS["bounded-wilson" if np.isfinite(metric.range).all() else "t"],
+        method=replace(method, paired_mover=None),
     )
 
 
