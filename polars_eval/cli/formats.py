@@ -54,19 +54,16 @@ def _for_people(result: pl.DataFrame) -> tuple[list[tuple[list[str], bool]], lis
     value_columns = [name for name in names if name not in keys]
     cells = _key_cells(result, keys)
     cells |= {name: _cells(result[name]) for name in value_columns if _worth_showing(result[name])}
-    footer, marks = [], dict[str, str]()
+    footer = []
+    marks = dict[str, str]()
     for name in ("note", "reason"):
         if name in value_columns and name in cells:
             for text in result[name].drop_nulls().unique(maintain_order=True):
                 marks[text] = f"[{len(marks) + 1}]"
                 footer.append(f"{marks[text]} {printable(text)}")
             cells[name] = [marks.get(text, "") for text in result[name]]
-    if (
-        "confidence" in value_columns
-        and "low" in cells
-        and (level := result["confidence"].drop_nulls().first())
-    ):
-        footer.insert(0, f"low to high is a {level_text(float(str(level)))} confidence interval.")
+    if "confidence" in value_columns and "low" in cells and len(levels := result["confidence"].drop_nulls()):
+        footer.insert(0, f"low to high is a {level_text(levels[0])} confidence interval.")
     columns = [
         ([printable(name), *column], name in value_columns and result[name].dtype.is_numeric())
         for name, column in cells.items()
@@ -96,7 +93,7 @@ def _cells(column: pl.Series) -> list[str]:
     show = column_number_text if column.dtype.is_float() and column.name != "threshold" else str
     absent = "null" if column.dtype.is_numeric() else ""
     values = column.cast(pl.String) if column.name == "threshold" else column
-    return [absent if value is None else printable(show(value)) for value in values.to_list()]
+    return [absent if value is None else printable(show(value)) for value in values]
 
 
 def _aligned(column: list[str], *, right: bool) -> list[str]:

@@ -88,7 +88,8 @@ class Gate:
         of its metrics.
         """
         # The default metrics depend on the data, so they are known only after a first call.
-        default_result, defaults = None, []
+        default_result = None
+        defaults = []
         if not asked:
             default_result = collected(compute())
             names = default_result["metric"].unique(maintain_order=True)
@@ -107,9 +108,7 @@ class Gate:
 
     def judge(self, result: pl.DataFrame) -> pl.DataFrame:
         """`result`, with verdicts if there are limits."""
-        if not self.metrics:
-            return result
-        return pe.check(result, **asdict(self))
+        return pe.check(result, **asdict(self)) if self.metrics else result
 
     def conclude(self, judged: pl.DataFrame) -> Status:
         """Print a count of the verdicts to standard error, and return the exit status."""

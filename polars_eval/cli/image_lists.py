@@ -57,10 +57,13 @@ def list_images(
 ) -> Images:
     """The images that the truths list (`own`), with any missing `columns` added from the `--images` paths."""
     # Folders are read first, because a table must supply every column that is still missing.
-    lists, table, source = sorted(lists, key=Path.is_file), own, truths
+    lists = sorted(lists, key=Path.is_file)
+    table = own
+    source = truths
     if truths.is_dir() and lists:
         # An image without objects may have no label file.
-        source, ids = lists[0], _read(lists[0], [])["id"].drop_nulls().unique(maintain_order=True)
+        source = lists[0]
+        ids = _read(lists[0], [])["id"].drop_nulls().unique(maintain_order=True)
         table = ids.to_frame()
         if own is not None:
             own = own.with_columns(ids.gather(find_images(own["id"], ids, truths, are_files=True)))

@@ -135,14 +135,14 @@ class ColumnFlags:
         return given(
             y_pred=_one_or_all(self.y_pred),
             y_score=_one_or_all([*self.y_score, *structs]),
-            sample_weight=self.sample_weight,
-            cluster=self.cluster,
-            strata=_one_or_all(self.strata),
             value=_one_or_all(self.value),
             proxy=_one_or_all(self.proxy),
             model=_MODEL_OF_FILE if self.model_per_file else self.model,
-            on=_one_or_all(self.on),
-            folds=_one_or_all(self.folds),
+            sample_weight=self.sample_weight,
+            cluster=self.cluster,
+            strata=self.strata,
+            on=self.on,
+            folds=self.folds,
             pos_label=_one_or_all([label_as(dtype, text, label_column, "--pos-label") for text in positive]),
             labels=[label_as(dtype, text, label_column, "--labels") for text in self.labels],
         ) | {"y_true": self.y_true}
@@ -152,9 +152,8 @@ class ColumnFlags:
         if len(names) == 1 and schema[names[0]].is_nested():
             return names[0]
         in_order = self.labels and not set(map(normalized, names)) & set(map(normalized, self.labels))
-        return (pl.concat_arr if in_order else pl.struct)([column_named(n) for n in names]).alias(
-            ",".join(names)
-        )
+        combine = pl.concat_arr if in_order else pl.struct
+        return combine(list(map(column_named, names))).alias(",".join(names))
 
 
 def _one_or_all(values: Sequence[Any]) -> Any:
@@ -164,10 +163,11 @@ def _one_or_all(values: Sequence[Any]) -> Any:
 def label_as(dtype: pl.DataType, text: str, name: str, flag: str) -> Any:
     """A label from the command line, in the type of its column."""
     if dtype == pl.Boolean:
-        label, kind = {"true": 1, "1": 1, "false": 0, "0": 0}.get(text.strip().lower()), "true and false"
+        label = {"true": 1, "1": 1, "false": 0, "0": 0}.get(text.strip().lower())
+        kind = "true and false"
     elif dtype.is_numeric():
-        whole = text.strip().removesuffix(".0")
-        label, kind = pl.Series([whole]).cast(pl.Int64, strict=False).item(), "whole numbers"
+        label = pl.Series([text.strip().removesuffix(".0")]).cast(pl.Int64, strict=False).item()
+        kind = "whole numbers"
     else:
         return text
     if label is None:
@@ -189,8 +189,11 @@ class Input:
         """The rows or their summary, and the column arguments. The block shows that it is computing."""
         with progress("Reading"):
             sources = open_files(self.files)
-            if summary := self.summary_of(sources):
-                frame, arguments = self._checked(summary, sources[0]), {}
+            frame = self.summary_of(sources)
+            arguments = {}
+            if frame:
+                self._refuse_columns(sources[0])
+                warn_of_dropped(*frame._dropped_rows())
             else:
                 frame = self._rows(sources, features)
                 arguments = self.columns.arguments(frame.collect_schema())
@@ -240,14 +243,10 @@ class Input:
         )
         return pl.concat(frames, how="vertical_relaxed")
 
-    def _checked(self, summary: Any, first: InputFile) -> Any:
-        if named := given(**vars(self.columns)):
-            flags = ", ".join(map(arg, named))
-            raise ValueError(
-                Problem(f"{first} is a summary, which already records its columns", f"leave out {flags}")
-            )
-        warn_of_dropped(*summary._dropped_rows())
-        return summary
+    def _refuse_columns(self, summary: InputFile) -> None:
+        if flags := ", ".join(map(arg, given(**vars(self.columns)))):
+            cause = f"{summary} is a summary, which already records its columns"
+            raise ValueError(Problem(cause, f"leave out {flags}"))
 
 
 def _asks_only_for_accuracy() -> bool:

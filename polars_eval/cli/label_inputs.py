@@ -2,8 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -68,14 +68,10 @@ class LabelledImages:
         left_out = images.remove(where).collect()["id"].cast(pl.String).implode()
 
         def kept(boxes: pl.DataFrame) -> pl.DataFrame:
-            return boxes if boxes.is_empty() else boxes.remove(pl.col(_IMAGE).cast(pl.String).is_in(left_out))
+            return boxes.remove(pl.col(_IMAGE).cast(pl.String).is_in(left_out))
 
-        return replace(
-            self,
-            truths=kept(self.truths),
-            models={model: kept(found) for model, found in self.models.items()},
-            images=replace(self.images, table=images.filter(where).collect()),
-        )
+        selected = replace(self.images, table=images.filter(where).collect())
+        return replace(self._with_boxes(kept), images=selected)
 
     def with_class_names(self) -> "LabelledImages":
         """A copy with class names instead of COCO ids. A missing or repeated name gets its id added."""
@@ -90,25 +86,25 @@ class LabelledImages:
         }
 
         def named(boxes: pl.DataFrame) -> pl.DataFrame:
-            if boxes.is_empty():
-                return pl.DataFrame()
             ids = pl.col(_CLASS)
             return boxes.with_columns(ids.replace_strict(texts, default=pl.format("({})", ids)))
 
-        return replace(
-            self,
-            truths=named(self.truths),
-            models={model: named(found) for model, found in self.models.items()},
-            categories=pl.DataFrame({"id": list(texts.values())}),
-        )
+        return replace(self._with_boxes(named), categories=pl.DataFrame({"id": list(texts.values())}))
 
-    @contextmanager
-    def naming_files(self) -> Iterator[None]:
+    def _with_boxes(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "LabelledImages":
+        """A copy with `change` applied to the truths and to each model's detections, if they have rows."""
+
+        def changed(boxes: pl.DataFrame) -> pl.DataFrame:
+            return change(boxes) if boxes.height else pl.DataFrame()
+
+        models = {model: changed(found) for model, found in self.models.items()}
+        return replace(self, truths=changed(self.truths), models=models)
+
+    def naming_files(self) -> AbstractContextManager[None]:
         """Inside this context, errors name the user's files instead of the library's arguments."""
         arguments = ["truths", *(f"detections[{name!r}]" for name in self.models)]
         files = dict(zip(arguments, self.paths, strict=True))
-        with _naming(files | {"detections": self.paths[1], "images": self.images.path}):
-            yield
+        return _naming(files | {"detections": self.paths[1], "images": self.images.path})
 
 
 @contextmanager
@@ -134,7 +130,7 @@ def read_labels(
 ) -> LabelledImages:
     """Read the truths, the detections and the images. `columns` are the image columns that are needed."""
     paths = [truths, *detections]
-    folders = [path for path in paths if path.is_dir()]
+    folders = list(filter(Path.is_dir, paths))
     if masks and folders:
         raise ValueError(f"`--masks` needs COCO files, but `{folders[0]}` is a folder; score its boxes")
     if names and not folders:
@@ -142,7 +138,8 @@ def read_labels(
             "`--names` is for VOC and YOLO folders, and COCO files list their classes; leave it out"
         )
     known = names_by_number(names) if names else None
-    file, own = None, None
+    file = None
+    own = None
     if truths.is_file():
         file = CocoFile(truths)
         own = file.section_table("images")
@@ -151,7 +148,8 @@ def read_labels(
     sides = ["width", "height"] if "YOLO" in map(_format, paths) else []
     images = list_images(truths, own, image_lists, [*sides, *columns])
     if file is None:
-        true, categories = _from_folder(truths, images, known), None
+        true = _from_folder(truths, images, known)
+        categories = None
     else:
         true, categories = _from_coco(file, images, masks)
     # The parsed file is far larger than its frames.
@@ -202,7 +200,8 @@ def _from_coco(file: CocoFile, images: Images, masks: bool) -> tuple[pl.DataFram
 
 def _from_folder(folder: Path, images: Images, names: dict[int, str] | None) -> pl.DataFrame:
     """The boxes of a VOC or YOLO folder, with each file name replaced by its image's id."""
-    image_names, ids = images.distinct_names(), images.table["id"]
+    image_names = images.distinct_names()
+    ids = images.table["id"]
     with _naming({"images": images.path}):
         if _format(folder) == "YOLO":
             boxes = read_yolo(folder, images=images.table.with_columns(id=image_names), names=names)
@@ -218,7 +217,8 @@ def _from_folder(folder: Path, images: Images, names: dict[int, str] | None) -> 
 
 def _with_image_ids(found: pl.DataFrame, images: Images, path: Path) -> pl.DataFrame:
     """The detections of a COCO file whose image ids are file names, with the ids that `images` has."""
-    ids, names = images.table["id"], found[_IMAGE].cast(pl.String)
+    ids = images.table["id"]
+    names = found[_IMAGE].cast(pl.String)
     rows = find_images(names, ids, path)
     if len(unlisted := names.filter(rows.is_null())):
         raise ValueError(
@@ -297,7 +297,8 @@ def _require_same_ids(true: pl.DataFrame | None, found: pl.DataFrame | None, fie
     true_rows, found_rows = (
         table.select(field, pl.col("id").cast(pl.String)).drop_nulls().rows() for table in (true, found)
     )
-    ids, same = dict(true_rows), set(true_rows)
+    ids = dict(true_rows)
+    same = set(true_rows)
     for name, id_ in found_rows:
         if name in ids and (name, id_) not in same:
             raise ValueError(

@@ -22,6 +22,14 @@ from polars_eval.metrics.records import METRIC_COLUMNS
 if TYPE_CHECKING:
     from polars_eval.reporting import Report
 
+_FORMAT_OF_EXTENSION = {
+    ".csv": "csv",
+    ".json": "json",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".parquet": "parquet",
+}
+
 
 def _reference(_context: object, _flag: object, texts: tuple[str, ...]) -> object:
     if len(texts) > 1 or (texts and "=" in texts[0]):
@@ -92,18 +100,16 @@ class Output:
     def write(self, result: pl.DataFrame) -> None:
         # Each metric's direction and range are for other functions of the library, not for a reader.
         result = result.drop(pl.selectors.by_name(*METRIC_COLUMNS, require_all=False))
-        extension = self.output.suffix.lower().lstrip(".") if self.output else None
-        if self.output and self.format is None and extension == "parquet":
-            with atomic_write(self.output) as draft:
-                result.write_parquet(draft)
-            return
-        extension = "markdown" if extension == "md" else extension
-        text = FORMATS[self.format or (extension if extension in FORMATS else "table")](result)
+        extension = self.output.suffix.lower() if self.output else ""
+        chosen = self.format or _FORMAT_OF_EXTENSION.get(extension, "table")
         if self.output is None:
-            _print(text)
+            _print(FORMATS[chosen](result))
             return
         with atomic_write(self.output) as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
+            if chosen == "parquet":
+                result.write_parquet(draft)
+            else:
+                draft.write_text(FORMATS[chosen](result), encoding="utf-8", newline="")
 
 
 def _print(text: str) -> None:

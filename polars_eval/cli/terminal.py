@@ -52,7 +52,8 @@ def progress(activity: str) -> Iterator[None]:
     if not _is_terminal():
         yield
         return
-    done, start = threading.Event(), time.monotonic()
+    done = threading.Event()
+    start = time.monotonic()
 
     def spin() -> None:
         if done.wait(_QUIET_SECONDS):

@@ -75,9 +75,11 @@ def metrics(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> li
         name, colon, rest = text.partition(":")
         # A comma between brackets is quoted, since it belongs to a value such as `bounds=[1,5]`.
         rest = re.sub(r"(\w+\s*=\s*)[\[(]([^\])]*)[\])]", r'"\1[\2]"', rest)
-        options = pairs(_names(rest), "fbeta:beta=2") if colon else {}
-        literals = {option: _literal(value) for option, value in options.items()}
-        chosen += [pe.metric(name, **literals)] if colon else map(named_metric, _names(text))
+        if colon:
+            options = pairs(_names(rest), "fbeta:beta=2")
+            chosen.append(pe.metric(name, **{option: _literal(value) for option, value in options.items()}))
+        else:
+            chosen += map(named_metric, _names(text))
     return chosen
 
 

@@ -48,6 +48,10 @@ class Source(Capabilities, ABC):
         """The table of a source that has `Need.ROWS`."""
         raise NotImplementedError
 
+    def stored_keys(self) -> list[pl.Series]:
+        """For a summary, the distinct values of each key that it was made with."""
+        return []
+
     def resolve(self, arguments: Arguments, reserved: Collection[str]) -> EvalSpec:
         """Resolve the arguments.
 

@@ -1,5 +1,6 @@
 """Listing the data files in a folder."""
 
+import glob
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,3 +24,9 @@ def finished_files(folder: Path, keep: Callable[[Path], bool] = _is_finished) ->
     for path in filter(keep, sorted(folder.iterdir())):
         files += finished_files(path, keep) if path.is_dir() else [path]
     return files
+
+
+def matching_paths(pattern: str) -> list[Path]:
+    """The paths that a pattern such as `days/**/*.parquet` names, sorted, without broken links."""
+    matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob needs a root)
+    return list(filter(Path.exists, map(Path, matches)))

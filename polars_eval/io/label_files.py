@@ -59,7 +59,8 @@ def find_images(names: pl.Series, images: pl.Series, source: object, *, are_file
     """
     texts = images.cast(pl.Int64) if images.dtype.is_float() else images
     exact = {text: row for row, text in enumerate(texts.cast(pl.String)) if text is not None}
-    whole, ending = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    whole = defaultdict[str, list[int]](list)
+    ending = defaultdict[str, list[int]](list)
     for text, row in exact.items():
         whole[_unpadded(text)].append(row)
         for each in _endings(_unpadded(text)):
@@ -71,7 +72,9 @@ def find_images(names: pl.Series, images: pl.Series, source: object, *, are_file
         short = _unpadded(name)
         return ending.get(short) or next((whole[each] for each in _endings(short) if each in whole), [])
 
-    names, found, name_of = names.cast(pl.String), {}, dict[int, str]()
+    names = names.cast(pl.String)
+    found = {}
+    name_of = dict[int, str]()
     for name in names.drop_nulls().unique(maintain_order=True):
         rows = candidates(name)
         if len(rows) > 1:

@@ -25,7 +25,8 @@ from polars_eval.statistics.sample import NULLS
 _VERSION_KEY = "polars_eval.format_version"
 _DESCRIPTION_KEY = "polars_eval.summary"
 # The SHA-256 of the file's bytes, as they are with `_BLANK` in its own place.
-_CHECKSUM_KEY, _BLANK = "polars_eval.checksum", "0" * 64
+_CHECKSUM_KEY = "polars_eval.checksum"
+_BLANK = "0" * 64
 # Versions 1 and 2 stored these losses apart from the one that has the same sums.
 _SHARED_SUMS = {"rmse": "mse", "tweedie_deviance(power=0.0)": "mse"}
 _MAGIC = b"PAR1"
@@ -159,7 +160,8 @@ def _read_footer(path: PathLike, content: bytes) -> dict[str, str]:
             f"`{path}` has the columns of a summary, but its metadata is gone, as happens when another tool "
             "rewrites the file; copy the original byte for byte, or summarize the rows again"
         )
-    version, checksum = metadata.get(_VERSION_KEY), metadata.get(_CHECKSUM_KEY)
+    version = metadata.get(_VERSION_KEY)
+    checksum = metadata.get(_CHECKSUM_KEY)
     if version is None:
         raise ValueError(f"{foreign}, and read a table of predictions with `pl.scan_parquet`")
     if not version.isdecimal():
@@ -178,11 +180,13 @@ def read(path: PathLike) -> tuple[Contents, str]:
     footer = _read_footer(path, content)
     try:
         description = json.loads(footer[_DESCRIPTION_KEY])
-        stored, metadata = pl.read_parquet(content), Metadata(**description["recipe"])
+        stored = pl.read_parquet(content)
+        metadata = Metadata(**description["recipe"])
         cells = _renamed(stored, {f"^{PREFIX}spread$": f"{PREFIX}sum_w2", r":spread_(?=\w*$)": ":w2_"})
         if int(footer[_VERSION_KEY]) < 3:
             losses = dict.fromkeys(_SHARED_SUMS.get(loss, loss) for loss in metadata.losses)
-            cells, metadata = _upgraded(cells, metadata), replace(metadata, losses=list(losses))
+            cells = _upgraded(cells, metadata)
+            metadata = replace(metadata, losses=list(losses))
         unusable = _each_error(description["unusable"], _as_problem)
         contents = Contents(cells, metadata, description["metrics"], unusable)
         expected = {*description["columns"], *contents.keys, f"{PREFIX}true", f"{PREFIX}rows"}

@@ -1,6 +1,5 @@
 """Finding the summary files that a path, a folder, a pattern or a list names, and adding them up."""
 
-import glob
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +8,7 @@ from polars_eval.core.files import PathLike
 from polars_eval.core.problems import Problem, arg
 from polars_eval.engine.stored.contents import Contents
 from polars_eval.io import summary_file
-from polars_eval.io.folders import finished_files
+from polars_eval.io.folders import finished_files, matching_paths
 
 
 def _files_of(entry: PathLike) -> list[Path]:
@@ -22,8 +21,7 @@ def _files_of(entry: PathLike) -> list[Path]:
         raise FileNotFoundError(f"the folder `{path}` holds no `.parquet` file; check the path")
     if path.exists():
         return [path]
-    matches = sorted(glob.glob(os.fspath(entry), recursive=True))  # noqa: PTH207 (Path.glob needs a root)
-    if found := [Path(match) for match in matches if Path(match).exists()]:
+    if found := matching_paths(os.fspath(entry)):
         return [file for match in found for file in _files_of(match)]
     raise FileNotFoundError(f"there is no file `{path}`; check the path")
 

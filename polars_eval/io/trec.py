@@ -28,7 +28,8 @@ def _split_lines(path: Path, layout: LineFormat) -> tuple[pl.LazyFrame, LineForm
     """The `line` number and `fields` of each line but the comments, and the layout that the file has."""
     lines = pl.scan_lines(path, name="text", row_index_name="line", row_index_offset=1, glob=False)
     # Files that were joined end to end can have a byte-order mark on any line.
-    fields = pl.col("text").str.strip_prefix("\ufeff").str.extract_all(r"[^ \t\r]+")
+    spaced = pl.col("text").str.strip_prefix("\ufeff").str.replace_all(r"[\t\r]", " ")
+    fields = spaced.str.split(" ").list.filter(pl.element() != "")
     split = lines.select("line", fields=fields)
     if layout == QRELS and split.head(1).collect()["fields"].to_list() == [_BEIR_HEADER]:
         table = pl.scan_csv(path, separator="\t", infer_schema=False, glob=False)
@@ -43,7 +44,8 @@ def parse_trec(path: Path, layout: LineFormat, name: str) -> pl.DataFrame:
         raise FileNotFoundError(f"there is no file {name}; check the path")
     split, layout = _split_lines(path, layout)
     is_whole = layout != RUN
-    count, number = pl.col("fields").list.len(), pl.col(layout.number)
+    count = pl.col("fields").list.len()
+    number = pl.col(layout.number)
 
     def field(name: str) -> pl.Expr:
         return pl.col("fields").list.get(layout.fields.index(name), null_on_oob=True).alias(name)
@@ -62,7 +64,8 @@ def parse_trec(path: Path, layout: LineFormat, name: str) -> pl.DataFrame:
         line = table["bad"].drop_nulls()[0]
         found, has_fields = split.filter(line=line).select("fields", fits.alias("fits")).collect().row(0)
         if has_fields:
-            text, kind = found[layout.fields.index(layout.number)][:40], "whole " if is_whole else ""
+            text = found[layout.fields.index(layout.number)][:40]
+            kind = "whole " if is_whole else ""
             fault = f"the {layout.number} {text!r}, which is not a {kind}number"
         else:
             fault = f"{len(found)} field{'' if len(found) == 1 else 's'}, not {len(layout.fields)}"

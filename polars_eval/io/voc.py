@@ -59,7 +59,8 @@ def read_voc(folder: str | os.PathLike[str]) -> pl.DataFrame:
     rows = []
     for image, path, root in _documents(folder):
         for number, element in enumerate(root.findall("object"), 1):
-            where, fields = f"object {number} (from 1) of `{path}`", _leaves(element)
+            where = f"object {number} (from 1) of `{path}`"
+            fields = _leaves(element)
             if not (name := fields.pop("name", None)):
                 raise DataError(f"{where} has no `name`; give every object its class")
             if flag := fields.get("difficult"):

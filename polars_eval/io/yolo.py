@@ -70,15 +70,19 @@ def read_yolo(
     ...     pe.detection.read_yolo(folder, images=images, names=["cat", "dog"]).rows()
     [('a', 'dog', [75.0, 25.0, 50.0, 50.0], 0.9)]
     """
-    lines, known = _lines(_files(folder, images)), None if names is None else names_by_number(names)
+    lines = _lines(_files(folder, images))
+    known = None if names is None else names_by_number(names)
 
     def refuse(bad: pl.Expr, cause: str, fix: str) -> None:
         if (found := lines.filter(bad)).height:
             path, line, text = found.select("path", "line", "text").row(0)
             raise DataError(Problem(f"line {line} of `{path}` ({text.strip()!r:.80}) {cause}", fix))
 
-    count, numbers = pl.col("count"), pl.col("numbers")
-    label, score, (cx, cy, w, h) = pl.col("class"), pl.col("score"), map(pl.col, _FIELDS[1:])
+    count = pl.col("count")
+    numbers = pl.col("numbers")
+    label = pl.col("class")
+    score = pl.col("score")
+    cx, cy, w, h = map(pl.col, _FIELDS[1:])
     refuse(
         count < 5,
         "has the wrong number of fields",
@@ -107,8 +111,8 @@ def read_yolo(
     refuse(
         (count > 6) & (pl.max_horizontal(cx + w / 2, cy + h / 2) > 1 + _MARGIN),
         "is no polygon in fractions of the image size",
-        "remove any keypoints and track ids, or if it is in "
-        "pixels, divide x by the image's width and y by its height",
+        "remove any keypoints and track ids, or if it is in pixels, "
+        "divide x by the image's width and y by its height",
     )
     refuse(
         pl.max_horizontal(cx, cy, w, h) > 1 + _MARGIN,
@@ -116,7 +120,9 @@ def read_yolo(
         "divide x and w by the image's width, and y and h by its height",
     )
     refuse((w < 0) | (h < 0) | (cx < -_MARGIN) | (cy < -_MARGIN), "has a negative size or centre", "fix it")
-    width, height, label = pl.col("width"), pl.col("height"), label.cast(pl.Int64)
+    width = pl.col("width")
+    height = pl.col("height")
+    label = label.cast(pl.Int64)
     refuse(
         ~((width > 0) & (height > 0) & (width * height).is_finite()).fill_null(False),
         "is for an image without a size",
@@ -147,13 +153,14 @@ def names_by_number(names: Names) -> dict[int, str]:
     if isinstance(names, str | os.PathLike):
         path = Path(names)
         if path.suffix.lower() in (".yaml", ".yml"):
-            return _names_in_yaml(path)
-        names = [line.strip() for line in _text(path).rstrip().splitlines()]
+            names = _names_in_yaml(path)
+        else:
+            names = [line.strip() for line in _text(path).rstrip().splitlines()]
     numbered = names.items() if isinstance(names, Mapping) else enumerate(names)
     return {int(number): str(name) for number, name in numbered}
 
 
-def _names_in_yaml(path: Path) -> dict[int, str]:
+def _names_in_yaml(path: Path) -> Mapping[int, str]:
     try:
         # This loader reads every value as a string, so a class named `no` or `007` keeps its name.
         content = yaml.load(_text(path), yaml.BaseLoader)
@@ -165,7 +172,7 @@ def _names_in_yaml(path: Path) -> dict[int, str]:
         str(number).isdecimal() and isinstance(name, str) for number, name in numbered.items()
     ):
         raise DataError(f"`{path}` does not list the classes; add a line like names: [cat, dog]")
-    return names_by_number(numbered)
+    return numbered
 
 
 def _files(folder: str | os.PathLike[str], images: pl.LazyFrame | EagerTable) -> pl.DataFrame:
@@ -199,7 +206,9 @@ def _files(folder: str | os.PathLike[str], images: pl.LazyFrame | EagerTable) ->
 
 def _lines(files: pl.DataFrame) -> pl.DataFrame:
     """One row for each non-blank line, with its `numbers`, their `count`, and its class, box and score."""
-    text, numbers, count = pl.col("text"), pl.col("numbers").list, pl.col("count")
+    text = pl.col("text")
+    numbers = pl.col("numbers").list
+    count = pl.col("count")
     fields = (numbers.get(index, null_on_oob=True).alias(name) for index, name in enumerate(_FIELDS))
     lines = (
         files.with_columns(text.str.split("\n"))
@@ -220,7 +229,8 @@ def _with_boxes_of_polygons(lines: pl.DataFrame) -> pl.DataFrame:
     box = {}
     for axis, (centre, size) in enumerate([("cx", "w"), ("cy", "h")]):
         along = points.list.gather_every(2, axis)
-        low, high = along.list.min(), along.list.max()
+        low = along.list.min()
+        high = along.list.max()
         box[centre] = pl.when(count > 6).then((low + high) / 2).otherwise(centre)
         box[size] = pl.when(count > 6).then(high - low).otherwise(size)
     return lines.with_columns(**box)

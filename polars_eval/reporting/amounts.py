@@ -26,7 +26,8 @@ _CHART = Feature("this chart", Need.ROWS, "")
 
 def _sampled(evaluation: Evaluation) -> Iterator[tuple[str, pl.DataFrame, str]]:
     """For each featured model: its name, rows with its `value`, and a note if they are a sample."""
-    spec, step = evaluation.spec, math.ceil(evaluation.n_rows / _SAMPLED_ROWS)
+    spec = evaluation.spec
+    step = math.ceil(evaluation.n_rows / _SAMPLED_ROWS)
     note = f"Drawn from a random sample of one in {step:,} rows." if step > 1 else ""
     is_sampled = pl.row_index().hash(evaluation.options["seed"]) % step == 0
     for model in spec.models:
@@ -38,8 +39,11 @@ def _sampled(evaluation: Evaluation) -> Iterator[tuple[str, pl.DataFrame, str]]:
 
 
 def residuals_section(evaluation: Evaluation) -> Section:
-    min_rows, charts, by_band = evaluation.min_rows, [], []
-    refusal, error = evaluation.source.refusal(_CHART), pl.col("value") - pl.col("true")
+    min_rows = evaluation.min_rows
+    charts = []
+    by_band = []
+    refusal = evaluation.source.refusal(_CHART)
+    error = pl.col("value") - pl.col("true")
     for name, rows, note in () if refusal else _sampled(evaluation):
         bins = min(max(rows.height // max(min_rows, 1), 1), _RESIDUAL_BINS)
         weight = "weight" if evaluation.spec.weight else None
@@ -65,11 +69,9 @@ def residuals_section(evaluation: Evaluation) -> Section:
 
 def values_section(evaluation: Evaluation) -> Section:
     """The share of the rows at each value, or in each band of values."""
-    refusal, whole, charts = (
-        evaluation.source.refusal(_CHART),
-        "weight" if evaluation.spec.weight else "rows",
-        [],
-    )
+    refusal = evaluation.source.refusal(_CHART)
+    whole = "weight" if evaluation.spec.weight else "rows"
+    charts = []
     models = [] if refusal else list(_sampled(evaluation))
     for name, rows, note in models:
         # All models have the same bands.

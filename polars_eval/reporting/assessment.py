@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_eval.analysis.fairness import Favorable
+from polars_eval.core.columns import column_named
 from polars_eval.core.slices import MODEL, SLICING, slicing_label
 from polars_eval.reporting.content import FLAG, Row, Texts
 from polars_eval.reporting.limits import Limits
@@ -62,6 +63,7 @@ class Assessment(ABC):
         findings: The result of the search for worse slices, or None if there are no intervals.
         favorable: The prediction that is good for a person.
         times: The keys that hold periods.
+        pooled_over: The keys of a summary that the page adds up, as text.
         unit: What `n` counts.
         support_unit: What `support` counts, if that is the same for all metrics.
     """
@@ -80,7 +82,7 @@ class Assessment(ABC):
     favorable: Favorable | None = None
     times: Texts = ()
     per_class = is_multilabel = False
-    threshold_remark = support_unit = ""
+    threshold_remark = support_unit = pooled_over = ""
     unit = "row"
 
     @abstractmethod
@@ -127,7 +129,8 @@ class Assessment(ABC):
 
     def reference_lines(self, metric: str) -> dict[str, float]:
         """The dashed lines for a metric's chart: its limits, or else its overall value."""
-        words, overall = self.words(metric), self.overall.filter(metric=metric)["value"]
+        words = self.words(metric)
+        overall = self.overall.filter(metric=metric)["value"]
         lines = {f"the limit, {text}": limit for text, limit in self.limits.of(metric, words).items()}
         if not lines and len(overall) == overall.count() == 1 and not words.is_count:
             return {f"overall, {words.value(overall[0])}": overall[0]}
@@ -156,12 +159,20 @@ class Assessment(ABC):
 
     def flagged(self, table: pl.DataFrame) -> pl.DataFrame:
         """The estimates, with `FLAG` holding each row's finding and any verdict other than "pass"."""
-        # A key's value may be a list, which cannot be hashed.
-        found = {(repr(each.place), each.searched.request.name) for each in self.found}
-        labels = [
-            self.finding_label(row["metric"]) if (repr(self.place(row)), row["metric"]) in found else None
-            for row in (table.iter_rows(named=True) if found else ())
-        ]
-        finding = pl.lit(pl.Series(labels) if labels else None).cast(pl.String)
-        verdict = EstimateTable(table).text("verdict").replace("pass", None)
-        return table.with_columns(join_notes(finding, verdict, separator=", ").alias(FLAG))
+        estimates = EstimateTable(table)
+        found = []
+        on = [*estimates.keys, "metric"]
+        for finding in self.found:
+            place = finding.place
+            metric = finding.searched.request.name
+            row = {**place.keys, "metric": metric}
+            if self.models:
+                row[MODEL] = place.model
+            if self.per_class or place.label is not None:
+                row[CLASS] = place.label
+            if row.keys() == set(on):
+                found.append(row | {FLAG: self.finding_label(metric)})
+        flags = pl.DataFrame(found, {name: estimates.schema[name] for name in on} | {FLAG: pl.String()})
+        table = table.join(flags, [*map(column_named, on)], "left", nulls_equal=True, maintain_order="left")
+        verdict = estimates.text("verdict").replace("pass", None)
+        return table.with_columns(join_notes(FLAG, verdict, separator=", ").alias(FLAG))

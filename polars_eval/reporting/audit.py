@@ -44,7 +44,8 @@ _CRITERIA = {
     "in every group.",
     "predictive_parity": "Those who get the favorable outcome merit it equally often in every group.",
 }
-_RATIO, _RATE = MetricWords("impact ratio", "Impact ratio"), MetricWords("", "", is_percent=True)
+_RATIO = MetricWords("impact ratio", "Impact ratio")
+_RATE = MetricWords("", "", is_percent=True)
 _INTRO = (
     "The four-fifths rule takes a ratio below 0.8 as evidence of adverse impact. The criteria are the widest "
     "gaps between any two groups, and a gap is established only if its interval excludes a difference of 0. "
@@ -89,11 +90,11 @@ class Audit:
     """
 
     def __init__(self, evaluation: Evaluation, options: RatioOptions) -> None:
-        self._evaluation, self.estimates, self.sentences = evaluation, evaluation.estimates, list[Sentence]()
-        sets, parts = (
-            [keys for keys in evaluation.sets if keys and not evaluation.keys.windows_among(keys)],
-            [],
-        )
+        self._evaluation = evaluation
+        self.estimates = evaluation.estimates
+        self.sentences = list[Sentence]()
+        sets = [keys for keys in evaluation.sets if keys and not evaluation.keys.windows_among(keys)]
+        parts = []
         if evaluation.favorable and sets and evaluation.task == "binary" and evaluation.model.predicts:
             by = evaluation.by(sets)
             rate = "selection_rate" if evaluation.favorable == "positive" else "rejection_rate"
@@ -127,7 +128,9 @@ class Audit:
         return table.with_columns(pl.when(outcome.is_in(["fail", "inconclusive"])).then(outcome).alias(FLAG))
 
     def _parts(self, slicing: Slicing, all_gaps: pl.DataFrame) -> Iterator[Part]:
-        evaluation, keys, heading = self._evaluation, slicing.keys, slicing.heading
+        evaluation = self._evaluation
+        keys = slicing.keys
+        heading = slicing.heading
         gaps = evaluation.by_model(all_gaps.filter(slicing=slicing_label(keys)))
         is_tiny = is_small(evaluation.min_rows)
         for model, ratios in evaluation.by_model(slicing.estimates).items():
@@ -160,9 +163,12 @@ class Audit:
         def name(row: Row) -> str:
             return slice_text({key: row[key] for key in keys})
 
-        body, charts, known = [], [], worst.drop_nulls("value")
+        body = []
+        charts = []
+        known = worst.drop_nulls("value")
         for row in worst.head(limits.REPORT_SLICES.value).to_dicts():
-            rate, ratio = _RATE.number_cell(row["slice_value"]), _RATIO.cell(row)
+            rate = _RATE.number_cell(row["slice_value"])
+            ratio = _RATIO.cell(row)
             if rate.order is None or row["n"] < self._evaluation.min_rows:
                 rate = Cell(HIDDEN if row["n"] else "")
             if row[_ROLE]:
@@ -171,7 +177,8 @@ class Audit:
                 ratio = ratio._replace(remarks=[*ratio.remarks, "the miss could be chance"])
             body.append([Cell(name(row)), count_cell(row["n"]), rate, ratio])
         if known.height:
-            notes, lines = cut_notes(_CUT, _MOST_DOTS, known.height), {"four fifths": _FOUR_FIFTHS}
+            notes = cut_notes(_CUT, _MOST_DOTS, known.height)
+            lines = {"four fifths": _FOUR_FIFTHS}
             charts.append(dots(_RATIO, _RATIO.title, known.head(_MOST_DOTS), name, *notes, lines=lines))
         header = [heading, "Rows", "Favorable outcome", _RATIO.title]
         return Part(
@@ -180,7 +187,9 @@ class Audit:
 
 
 def _criteria_table(gaps: pl.DataFrame) -> Table:
-    rows, body, notes = {row["metric"]: row for row in gaps.to_dicts()}, [], []
+    rows = {row["metric"]: row for row in gaps.to_dicts()}
+    body = []
+    notes = []
     for name, meaning in _CRITERIA.items():
         if widest := rows.get(f"{name}_difference"):
             title = capitalized(name.replace("_", " "))

@@ -1,6 +1,6 @@
 """Calling the frame functions for a report, from one summary wherever that saves reading the source again."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -15,8 +15,6 @@ from polars_eval.engine import open_source
 from polars_eval.engine.refusals import Need
 from polars_eval.engine.source import Source
 from polars_eval.inference.tolerances import bins_are_too_coarse
-from polars_eval.metrics.confusion import ConfusionMetric
-from polars_eval.metrics.curve import RankingMetric
 from polars_eval.metrics.records import Direction
 from polars_eval.metrics.requests import MetricRequest, metric, parse_metrics
 from polars_eval.reporting.content import Texts
@@ -59,30 +57,36 @@ class Calls:
         if added := [name for name in limited if name not in self.requests]:
             options["metrics"] = [*self.requests.values(), *added]
             _, self.spec, self.requests = self.resolved(frame)
-        for name, direction in limited.items():
-            request = self.requests[name]
-            if isinstance(request, MetricRequest) and direction != "neither":
-                record = request.record
-                # The direction of a mean is only a default, which is wrong for a latency.
-                if record.direction == "neither" or (record.is_built_in and record.name == "mean"):
-                    self.requests = {
-                        **self.requests,
-                        name: replace(request, record=replace(record, direction=direction)),
-                    }
-                    options["metrics"] = list(self.requests.values())
-        self.frame, self.were_asked, self.model = frame, bool(asked), self.spec.models[0]
+        if directed := dict(self._with_directions(limited)):
+            self.requests = {**self.requests, **directed}
+            options["metrics"] = list(self.requests.values())
+        self.frame = frame
+        self.were_asked = bool(asked)
+        self.model = self.spec.models[0]
         self.task = None if self.spec.task == "values" else self.spec.task
-        self.is_summary, self.keys = isinstance(frame, Summary), resolve_by(options["by"], self.source.schema)
-        self.sets, self.lacking = self.keys.sets, DataError if self.source.has(Need.ROWS) else ValueError
+        self.is_summary = isinstance(frame, Summary)
+        self.keys = resolve_by(options["by"], self.source.schema)
+        self.sets = self.keys.sets
+        self.lacking = DataError if self.source.has(Need.ROWS) else ValueError
         if options["threshold"] is not None and options["y_score"] is None:
             # If there is a threshold, `y_pred` holds scores.
             options.update(y_score=options["y_pred"], y_pred=None)
         if self.source.most is Need.ORDER:
             self._summarize()
 
+    def _with_directions(self, limited: Mapping[str, Direction]) -> Iterator[tuple[str, MetricRequest]]:
+        """The metrics that take their direction from a limit. That of a mean is only a default."""
+        for name, direction in limited.items():
+            request = self.requests[name]
+            if isinstance(request, MetricRequest) and direction != "neither":
+                record = request.record
+                if record.direction == "neither" or (record.is_built_in and record.name == "mean"):
+                    yield name, replace(request, record=replace(record, direction=direction))
+
     def _summarize(self) -> None:
         """Summarize every slicing, unless the design needs the rows or the summary would be too large."""
-        options, keys = accepted(summarize, self.options), self.spec.slicings
+        options = accepted(summarize, self.options)
+        keys = self.spec.slicings
         # Windows are made from their periods.
         entries = {
             name: keys.keys[name].expr if keys.windows_among([name]) else keys.entry(name)
@@ -94,6 +98,9 @@ class Calls:
         elif self.task == "binary" and self.model.score:
             of_scores = (metric(name, name=f" {name}") for name in ("roc_auc", "calibration_error"))
             options["metrics"] = [*self.requests.values(), *of_scores]
+        if self.model.score:
+            # The curves and the counts ignore clusters, so one summary still gives all of them.
+            options["cluster"] = None
         with suppress(ValueError):
             self.summary = summarize(self.frame, **options)
 
@@ -101,10 +108,9 @@ class Calls:
         """Whether a summary without a list of metrics serves: it has counts, and the usual losses."""
         if isinstance(request, pl.Expr) or not request.record.is_built_in:
             return False
-        is_of_counts = (
-            isinstance(request.record, ConfusionMetric | RankingMetric) or self.spec.scores_each_class
-        )
-        return is_of_counts or not (self.were_asked and request.record.options)
+        record = request.record
+        is_of_counts = record.reads == "labels" or record.is_ranking or self.spec.scores_each_class
+        return is_of_counts or not (self.were_asked and record.options)
 
     def resolved(self, frame: Any) -> tuple[Source, EvalSpec, Metrics]:
         arguments = arguments_of(self.options)
@@ -123,6 +129,10 @@ class Calls:
                 pass
         return use(self.frame)
 
+    def read_source(self, use: Callable[[Source, EvalSpec], Result]) -> Result:
+        """Like `read`, for a step that starts from the resolved options."""
+        return self.read(lambda frame: use(*self.resolved(frame)[:2]))
+
     def compute(self, function: Callable[..., Any], **changes: Any) -> pl.DataFrame:
         """Call a frame function on the unsliced data, with the options that it accepts and any `changes`."""
         options = accepted(function, self.options | {"by": None, "task": self.task}) | changes
@@ -133,13 +143,12 @@ class Calls:
     ) -> pl.DataFrame:
         """Like `evaluate`, for metrics that are taken as they are, whatever the call's `average`."""
 
-        def of(frame: Any) -> pl.DataFrame:
-            source, spec, _ = self.resolved(frame)
+        def of(source: Source, spec: EvalSpec) -> pl.DataFrame:
             slicings = replace(spec.slicings, sets=tuple((*keys, *spec.folds) for keys in sets))
             spec = replace(spec, slicings=slicings)
             return collect(estimates_plan(source, spec, metrics, confidence, self.options["seed"], **options))
 
-        return self.read(of)
+        return self.read_source(of)
 
     def of_featured(self, table: pl.DataFrame) -> pl.DataFrame:
         return table.filter(pl.col(MODEL).is_in(self.featured)) if self.featured else table

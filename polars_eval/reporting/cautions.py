@@ -7,10 +7,9 @@ import polars as pl
 from polars_eval.reporting.assessment import Assessment
 from polars_eval.reporting.content import Sentence
 from polars_eval.reporting.evaluation import Evaluation
-from polars_eval.reporting.wording import about, alike_as_one, few, some
-from polars_eval.results.periods import holds_times
+from polars_eval.reporting.wording import about, alike_as_one, few
 from polars_eval.results.slice_names import SliceId
-from polars_eval.results.text import count_text, counted, value_text
+from polars_eval.results.text import count_text, counted
 from polars_eval.search.rests import FEWEST_ROWS
 
 
@@ -32,20 +31,12 @@ def overall_cautions(evaluation: Evaluation) -> list[Sentence]:
 
 
 def pooling_cautions(evaluation: Evaluation) -> list[Sentence]:
-    """A caution if a summary's periods are added up, or if the call slices it by none of its keys."""
-    if not evaluation.is_summary:
-        return []
-    keys = evaluation.spec.slicings.keys
-    read = {name for key in keys.values() for name in key.expr.meta.root_names()}
-    pooled = [key for key in evaluation.frame._key_values() if len(key) > 1 and key.name not in read]
-    times = [] if evaluation.times else [key.name for key in pooled if holds_times(key)]
-    names = times if keys else list(dict.fromkeys([*times, *(key.name for key in pooled)]))
+    """A caution if keys of a summary are added up."""
     text = (
-        f"The numbers and verdicts on this page pool the summary over {some([*map(value_text, names)], 4)}, "
-        f"so they can hide {'a recent fall' if times else 'a weak slice'}. Slice the report by "
-        f"{'that key' if len(names) == 1 else 'those keys'} to see it."
+        f"The numbers and verdicts on this page pool the summary over {evaluation.pooled_over}, so they can "
+        f"hide {'a recent fall' if evaluation.pooled_times else 'a weak slice'}. Slice the report to see it."
     )
-    return [Sentence(text)] if names else []
+    return [Sentence(text)] if evaluation.pooled_over else []
 
 
 def doubts_accuracy(evaluation: Evaluation) -> bool:
@@ -56,7 +47,8 @@ def doubts_accuracy(evaluation: Evaluation) -> bool:
 
 def _cautions(evaluation: Evaluation, model: str, headline: pl.DataFrame) -> Iterator[tuple[str, str]]:
     """Each caution about one model, after its kind."""
-    (used, missing), unit = used_and_missing(headline), evaluation.unit
+    used, missing = used_and_missing(headline)
+    unit = evaluation.unit
     if missing:
         yield (
             "missing rows",
@@ -65,7 +57,8 @@ def _cautions(evaluation: Evaluation, model: str, headline: pl.DataFrame) -> Ite
         )
     if 0 < used < FEWEST_ROWS:
         yield "few rows", f"with only {counted(used, unit)}, the data is too small to judge the model by."
-    valued, spec = headline.drop_nulls("value"), evaluation.spec
+    valued = headline.drop_nulls("value")
+    spec = evaluation.spec
     if (
         evaluation.confidence
         and (spec.cluster or spec.strata)
@@ -80,7 +73,8 @@ def _cautions(evaluation: Evaluation, model: str, headline: pl.DataFrame) -> Ite
         ("roc_auc", 0.5, "ranking at random"),
         ("r2", 0.0, "always predicting the mean"),
     ):
-        row, words = rows.get(metric, {}), evaluation.words(metric)
+        row = rows.get(metric, {})
+        words = evaluation.words(metric)
         if None in (row.get("value"), chance) or not words.is_plain:
             continue
         # With weights, rounding can put a model that always predicts the commonest class above the baseline.

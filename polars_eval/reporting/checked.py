@@ -42,7 +42,9 @@ def checked_section(
 
 def inputs_section(evaluation: Evaluation, notes: str | None) -> Section:
     """The inputs, and what was and was not searched."""
-    spec, plural, estimates = evaluation.spec, evaluation.size_heading, evaluation.estimates
+    spec = evaluation.spec
+    plural = evaluation.size_heading
+    estimates = evaluation.estimates
     slicings = [
         f"{each.heading} ({counted(len(each.sizes(pl.max('n'))), 'slice')})"
         for each in evaluation.slicings
@@ -91,7 +93,8 @@ def inputs_section(evaluation: Evaluation, notes: str | None) -> Section:
 
 def _model_columns(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """For each role that a model's column can have, the columns that are read."""
-    spec, names = evaluation.spec, dict[str, list[str]]()
+    spec = evaluation.spec
+    names = dict[str, list[str]]()
     score = "Logit" if spec.options.from_logits else "Score"
     for model in spec.models:
         for role, column in {
@@ -102,7 +105,8 @@ def _model_columns(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
             if column:
                 # An expression's own name would give only the first column that it reads.
                 read = list(dict.fromkeys(column.expr.meta.root_names()))
-                name, whose = few(read, _MOST_NAMED) if len(read) > 1 else column.name, f" ({model.name})"
+                name = few(read, _MOST_NAMED) if len(read) > 1 else column.name
+                whose = f" ({model.name})"
                 if spec.several and name != model.name:
                     name = name.removesuffix(whose) + whose
                 names.setdefault(role, []).append(name)
@@ -112,7 +116,8 @@ def _model_columns(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
 
 def terms_text(evaluation: Evaluation) -> str:
     """What "positive" stands for, and what the weights do."""
-    spec, text = evaluation.spec, ""
+    spec = evaluation.spec
+    text = ""
     if evaluation.task == "binary" and (column := spec.truth or spec.models[0].prediction):
         labels = spec.options.pos_label or ["true" if column.dtype == pl.Boolean else 1]
         text = f"“Positive” means that {value_text(column.name)} is {' or '.join(map(value_text, labels))}."

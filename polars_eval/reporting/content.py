@@ -175,7 +175,8 @@ def figure(
     """An Altair chart for the page. A `title` replaces the chart's own, and `y_axis` has options of that."""
     spec = specification(chart, validate=False)
     # The page writes the heading itself, so that it wraps.
-    heading, datasets = spec.pop("title"), spec.pop("datasets")
+    heading = spec.pop("title")
+    datasets = spec.pop("datasets")
     for axis in _y_axes(spec):
         axis.update(y_axis or {})
     # The page holds no more than it shows. The layers share one table, so most other cells are null.

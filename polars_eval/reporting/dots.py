@@ -20,9 +20,11 @@ _LEAST_FILLED = 0.04
 
 def _ends(values: Sequence[float]) -> tuple[float, float]:
     """The limits of the axis: round numbers around the values."""
-    low, high = min(values, default=0.0), max(values, default=1.0)
+    low = min(values, default=0.0)
+    high = max(values, default=1.0)
     if high - low >= _LEAST_FILLED * max(abs(low), abs(high)) or low == high:
-        low, high = min(low, 0.0), max(high, 0.0)
+        low = min(low, 0.0)
+        high = max(high, 0.0)
     steps = round_steps(low, high, 8)[0]
     left = max((step for step in steps if step <= low), default=low)
     return left, min((step for step in steps if step >= high and step > left), default=high)

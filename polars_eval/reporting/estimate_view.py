@@ -42,7 +42,9 @@ class EstimateView:
         noun: str = "slices",
         words: Callable[[str], MetricWords] | None = None,
     ) -> None:
-        self._assessment, self._noun, self._words = assessment, noun, words or assessment.words
+        self._assessment = assessment
+        self._noun = noun
+        self._words = words or assessment.words
         self._keys = keys = EstimateTable(estimates).keys
         self._models = assessment.models if MODEL in keys else []
         rows = estimates if FLAG in estimates else assessment.flagged(estimates)
@@ -58,7 +60,8 @@ class EstimateView:
 
     def _worst(self, rows: pl.DataFrame, lead: str, most: int) -> tuple[pl.DataFrame, int]:
         """The rows of the `most` worst slices, by their flags and the metric `lead`, and their total."""
-        flag, of_lead = pl.col(FLAG), rows.filter(metric=lead)
+        flag = pl.col(FLAG)
+        of_lead = rows.filter(metric=lead)
         is_doubtful = (flag != "better") & (not self._is_ordered)
         severity = pl.when(flag.str.contains("fail|worse|weaker|differs")).then(2).when(is_doubtful).then(1)
         bad = of_lead.select(_SLICE, bad=badness(of_lead.row(0, named=True))).group_by(_SLICE).max()
@@ -93,7 +96,8 @@ class EstimateView:
         limit = limits.REPORT_SLICES
         most = max(limit.value // max(len(self._models), 1), 1)
         rows, total = self._worst(self._rows, [*self._assessment.charted(self._rows), *words][0], most)
-        lines, body = dict[int, dict[str, Row]](), []
+        lines = dict[int, dict[str, Row]]()
+        body = []
         for row in rows.to_dicts():
             lines.setdefault(row[_LINE], {})[row["metric"]] = row
         is_text = all(rows.schema[key] in (pl.String, pl.Categorical) for key in self._keys)

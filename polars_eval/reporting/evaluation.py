@@ -1,7 +1,7 @@
 """The assessment of a table of predictions or of a summary: its estimates, verdicts, findings and history."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,6 +15,7 @@ from polars_eval.analysis.folds import count_folds
 from polars_eval.core.caching import cached_property
 from polars_eval.core.columns import Column, column_named
 from polars_eval.core.slices import OVERALL, SLICING, By, grouping_sets, slicing_label
+from polars_eval.engine.source import Source
 from polars_eval.metrics.confusion import CELLS
 from polars_eval.metrics.requests import MetricRequest, metric
 from polars_eval.reporting.assessment import Assessment, split
@@ -23,7 +24,7 @@ from polars_eval.reporting.content import Texts
 from polars_eval.reporting.estimate_view import CLASS_SIZE
 from polars_eval.reporting.limits import Limits
 from polars_eval.reporting.small_slices import is_small, without_figures
-from polars_eval.reporting.wording import MetricWords, once_or_by_model
+from polars_eval.reporting.wording import MetricWords, once_or_by_model, some
 from polars_eval.results.estimate_table import EstimateTable
 from polars_eval.results.notes import Note
 from polars_eval.results.periods import holds_times
@@ -32,6 +33,7 @@ from polars_eval.results.text import threshold_text, value_text
 from polars_eval.search.findings import Findings
 from polars_eval.search.searched import searched_metrics
 from polars_eval.search.table_findings import TableSearch
+from polars_eval.spec.spec import EvalSpec
 from polars_eval.spec.tasks import Metrics
 from polars_eval.spec.thresholds import ChosenThresholds
 
@@ -48,6 +50,7 @@ class Evaluation(Calls, Assessment):
         members: The keys whose groups overlap.
         single_keys: The keys of combined slicings, such as sex and age, that are also searched on their own.
             Otherwise a weakness that affects all women would be divided among their age groups.
+        pooled_times: The keys of a summary that hold periods which the page adds up.
         n_folds: The number of folds in all repeats together.
         has_details: Whether there are rows, and enough for every model that charts reveal no single one.
     """
@@ -57,19 +60,26 @@ class Evaluation(Calls, Assessment):
     ) -> None:
         limited = [name for name in limits.metrics if name not in AUDIT_METRICS]
         super().__init__(frame, options, {name: limits.direction(name) for name in limited})
-        self.limits, self.favorable, self.min_rows = limits, favorable, min_rows
-        self.confidence, self.per_class = options["confidence"], options["per_class"]
-        self.estimates, self._words = limits.check(self.own_estimates(), limited), dict[str, MetricWords]()
+        self.limits = limits
+        self.favorable = favorable
+        self.min_rows = min_rows
+        self.confidence = options["confidence"]
+        self.per_class = options["per_class"]
+        self.estimates = limits.check(self.own_estimates(), limited)
+        self._words: dict[str, MetricWords] = {}
         self.models = [model.name for model in self.spec.models if self.spec.several]
         self._describe()
         self._sort_keys()
+        self._find_pooled_keys()
         self._choose_headline()
         self._conclude()
 
     def _describe(self) -> None:
         """Set the words that depend on the task, the weights and the threshold."""
-        spec, self.thresholds_text = self.spec, ""
-        self.unit, self.is_multilabel = "observation" if spec.frequency else "row", spec.task == "multilabel"
+        spec = self.spec
+        self.thresholds_text = ""
+        self.unit = "observation" if spec.frequency else "row"
+        self.is_multilabel = spec.task == "multilabel"
         self.weight_note = "Counts are sums of weights, not rows" if spec.weight else ""
         if self.model.threshold is not None:
             texts = {
@@ -94,25 +104,36 @@ class Evaluation(Calls, Assessment):
             name for name in keys if name not in self._unsearched and (name,) not in self.sets
         ]
 
+    def _find_pooled_keys(self) -> None:
+        """Note the periods of a summary that are added up, and all its keys if the call slices by none."""
+        read = {name for key in self.spec.slicings.keys.values() for name in key.expr.meta.root_names()}
+        pooled = [key for key in self.source.stored_keys() if len(key) > 1 and key.name not in read]
+        self.pooled_times = [] if self.times else [key.name for key in pooled if holds_times(key)]
+        others = [] if read else [key.name for key in pooled if key.name not in self.pooled_times]
+        self.pooled_over = some([*map(value_text, self.pooled_times + others)], 4)
+
     def _choose_headline(self) -> None:
         """The top of the page has the call's metrics, or with `per_class` the default ones of all classes."""
-        headline, self.headline_requests = (
-            split(self.estimates, self.sets)[0].estimates,
-            [*self.requests.values()],
-        )
         if self.per_class:
             headline = self.compute(evaluate, per_class=False, metrics=None)
-            self.headline_requests = [*map(metric, headline["metric"].unique(maintain_order=True))]
-        self.headline, self.n_rows = self.shown(headline), int(max(headline["n"], default=0))
+            self.headline_requests: Sequence[MetricRequest | pl.Expr] = [
+                *map(metric, headline["metric"].unique(maintain_order=True))
+            ]
+        else:
+            headline = split(self.estimates, self.sets)[0].estimates
+            self.headline_requests = list(self.requests.values())
+        self.headline = self.shown(headline)
+        self.n_rows = int(max(headline["n"], default=0))
         self.has_details = self.n_rows > 0 and not self.has_small(headline)
 
     def _conclude(self) -> None:
         """Search for findings, and divide all that may be shown into slicings."""
         shown = self.shown(pl.concat([self.estimates, self._extra()], how="diagonal_relaxed"))
         shown = self.with_directions(shown)
-        self.judged, self.overall = shown.head(self.estimates.height), shown.filter(slicing=OVERALL)
-        self.known = self.requests | {name: each.request for name, each in self.searched.items()}
-        self.n_folds, k = self.read(self._fold_counts) if self.spec.folds else (0, 0.0)
+        self.judged = shown.head(self.estimates.height)
+        self.overall = shown.filter(slicing=OVERALL)
+        self.known = self.requests | self._searched_requests
+        self.n_folds, k = self.read_source(self._fold_counts) if self.spec.folds else (0, 0.0)
         self.findings = self._search(shown, k) if self.confidence else None
         if self.per_class and self.model.predicts:
             shown = self._with_class_sizes(shown)
@@ -159,23 +180,23 @@ class Evaluation(Calls, Assessment):
         """Some slicings by the user's keys, as the argument of another call."""
         return grouping_sets(*([*map(self.keys.entry, names)] for names in sets))
 
-    def pooled(self, metrics: Texts, by: By = None) -> pl.DataFrame:
+    def pooled(self, metrics: Texts, **changes: Any) -> pl.DataFrame:
         """Plain metrics of two classes, with the rows of all folds together."""
         return self.compute(
             evaluate,
             metrics=metrics,
-            by=by,
             folds=None,
             per_class=False,
             average=None,
             zero_division=None,
             exact=None,
+            **changes,
         )
 
     @cached_property
     def outcomes(self) -> pl.DataFrame:
-        """Each model's four counts and two error rates over the whole data, for two classes."""
-        return self.pooled([*CELLS, "fnr", "fpr"])
+        """Each model's four counts over the whole data, for two classes."""
+        return self.pooled(CELLS, cluster=None, confidence=None)
 
     @cached_property
     def thresholds(self) -> dict[str, float | None]:
@@ -224,7 +245,8 @@ class Evaluation(Calls, Assessment):
         return self._searched_and_baselines(has_probabilities=False)
 
     def _searched_and_baselines(self, *, has_probabilities: bool) -> pl.DataFrame:
-        spec, baselines = self.spec, []
+        spec = self.spec
+        baselines = []
         self.searched = searched_metrics(
             spec,
             self.requests,
@@ -232,18 +254,17 @@ class Evaluation(Calls, Assessment):
             favorable=self.favorable,
             has_probabilities=has_probabilities,
         )
+        self._searched_requests: Metrics = {name: each.request for name, each in self.searched.items()}
         if (
-            spec.truth
-            and spec.has_one_class
+            spec.has_one_class
             and self.model.predicts
             and "accuracy" in self.headline["metric"]
+            and spec.truth
         ):
             baselines += ["accuracy", "baseline_accuracy"]
         if spec.task == "binary" and has_probabilities:
             baselines.append("prevalence")
-        wanted = {name: metric(name) for name in baselines} | {
-            name: each.request for name, each in self.searched.items()
-        }
+        wanted = {name: metric(name) for name in baselines} | self._searched_requests
         missing: Metrics = {name: request for name, request in wanted.items() if name not in self.requests}
         return self.estimate(missing, self.sets, self.confidence) if missing else self.estimates.clear()
 
@@ -254,25 +275,26 @@ class Evaluation(Calls, Assessment):
         sizes = sizes.select(*keys, pl.col("support").alias(CLASS_SIZE))
         return estimates.join(sizes, on=keys, how="left", nulls_equal=True, maintain_order="left")
 
-    def _fold_counts(self, frame: Any) -> tuple[int, float]:
+    def _fold_counts(self, source: Source, spec: EvalSpec) -> tuple[int, float]:
         """The number of folds in all repeats together, and in one."""
-        source, spec, requests = self.resolved(frame)
         by_fold = replace(spec, folds=(), slicings=replace(spec.slicings, sets=(spec.folds,)))
-        plan = estimates_plan(source, by_fold, requests, None, 0, per_class=self.per_class)
+        plan = estimates_plan(source, by_fold, self.requests, None, 0, per_class=self.per_class)
         return count_folds(plan, source, spec)
 
     def _search(self, shown: pl.DataFrame, k: float) -> Findings:
         """Search the slicings without a time, which is searched for changes, and without overlaps."""
         singles = [(name,) for name in self.single_keys]
         if singles and self.searched:
-            metrics: Metrics = {name: each.request for name, each in self.searched.items()}
             table = self.estimate(
-                metrics, singles, self.confidence, per_class=self.per_class, exact=self.options["exact"]
+                self._searched_requests,
+                singles,
+                self.confidence,
+                per_class=self.per_class,
+                exact=self.options["exact"],
             )
             shown = pl.concat([shown, self.shown(table)], how="diagonal_relaxed")
 
-        def search(frame: Any) -> Findings:
-            source, spec, _ = self.resolved(frame)
+        def search(source: Source, spec: EvalSpec) -> Findings:
             return TableSearch(
                 source=source,
                 spec=spec,
@@ -287,4 +309,4 @@ class Evaluation(Calls, Assessment):
                 **{name: self.options[name] for name in ("confidence", "seed", "per_class", "exact")},
             ).run()
 
-        return self.read(search)
+        return self.read_source(search)

@@ -46,11 +46,16 @@ _DEPEND_ON_PREVALENCE = (
 
 
 def _sentence(assessment: Assessment, finding: Finding, also: Sequence[Finding]) -> Sentence:
-    gap, place, metric, unit = finding.gap, finding.place, finding.searched.request.name, assessment.unit
-    words, sign = assessment.words(metric), 1 if gap.value > gap.rest else -1
+    gap = finding.gap
+    place = finding.place
+    metric = finding.searched.request.name
+    unit = assessment.unit
+    words = assessment.words(metric)
+    sign = 1 if gap.value > gap.rest else -1
     low, high = sorted((sign * gap.low, sign * gap.high))
     interval = words.interval({"value": None, "low": low, "high": high}, is_brief=True)
-    rows, supporting = counted(finding.n, unit), words.denominator or assessment.support_unit
+    rows = counted(finding.n, unit)
+    supporting = words.denominator or assessment.support_unit
     if finding.support != finding.n and supporting:
         rows = f"the {finding.support:,} {supporting} among its {rows}"
     others = f"{unit}s" if place.keys else "classes"
@@ -70,7 +75,9 @@ def _sentence(assessment: Assessment, finding: Finding, also: Sequence[Finding])
 
 def _conclusion(assessment: Assessment, finding: Finding, words: MetricWords) -> str:
     """The end of a finding's sentence: whether the slice is worse, and what that means for it."""
-    searched, is_above, meaning = finding.searched, finding.gap.value > 0, words.assumption
+    searched = finding.searched
+    is_above = finding.gap.value > 0
+    meaning = words.assumption
     if searched.direction == "neither":
         return "but the metric does not say which is worse."
     if searched.request.record is CALIBRATION_GAP.record:
@@ -102,7 +109,8 @@ def _gap_text(words: MetricWords, gap: float) -> str:
 
 def _search_text(assessment: Assessment) -> str:
     """Why there is no finding, and whether missing rows could hide one."""
-    findings, text = assessment.findings, ""
+    findings = assessment.findings
+    text = ""
     if findings is None:
         return "Nothing was searched for, because no intervals were asked for."
     if not any(each.keys for each in assessment.slicings):
@@ -136,28 +144,23 @@ def findings_section(assessment: Assessment, first: Sequence[Part], picture: Fig
 
 def worst_slices(assessment: Assessment, leader: str | None = None) -> Dots | None:
     """A chart of the first finding's slicing, metric and model, or else of the first and the `leader`."""
-    keys, model = set[str](), leader
+    keys = set[str]()
+    model = leader
     # Of the metrics of a class, recall shows best that the model passes it over.
     names = [*([] if assessment.untimed else ["recall"]), *assessment.charted(assessment.overall)]
     listed = (finding for finding, _ in shortlist(assessment.found, _MOST_LISTED) if finding.place.keys)
     if finding := next(listed, None):
-        keys, model, names = (
-            set(finding.place.keys),
-            finding.place.model,
-            [finding.searched.request.name, *names],
-        )
+        keys = set(finding.place.keys)
+        model = finding.place.model
+        names = [finding.searched.request.name, *names]
     slicings = assessment.untimed or [each for each in assessment.slicings if not each.keys]
     for slicing in sorted(slicings, key=lambda each: (set(each.keys) != keys, not keys <= set(each.keys))):
         for metric in names:
-            table, subtitle = (
-                assessment.flagged(slicing.estimates.filter(metric=metric)),
-                f", by {slicing.heading}",
-            )
+            table = assessment.flagged(slicing.estimates.filter(metric=metric))
+            subtitle = f", by {slicing.heading}"
             if model is not None:
-                table, subtitle = (
-                    table.filter(model=model).drop(MODEL),
-                    f"{subtitle}, for {value_text(model)}",
-                )
+                table = table.filter(model=model).drop(MODEL)
+                subtitle = f"{subtitle}, for {value_text(model)}"
             if table.height:
                 view = EstimateView(assessment, table, "slices" if slicing.keys else "classes")
                 return view.chart(metric, assessment.reference_lines(metric), LEAD_DOTS, subtitle)
@@ -166,13 +169,15 @@ def worst_slices(assessment: Assessment, leader: str | None = None) -> Dots | No
 
 def certainty_section(assessment: Assessment, picture: Dots | None, more: str = "") -> Section:
     """What the intervals mean, beside the `picture` or, for one model, what the search could have missed."""
-    findings, text = assessment.findings, ""
+    findings = assessment.findings
+    text = ""
     intro = (
         f"The range beside a number is its {assessment.level_text} interval. It allows for chance in the "
         "sample, and not for wrong labels or for data that changes."
     )
     if findings is None:
-        intro, picture = "No intervals were computed.", None
+        intro = "No intervals were computed."
+        picture = None
     elif assessment.headline.filter(pl.col("value").is_not_null(), pl.col("low").is_null()).height:
         intro += " Where there is no range, nothing is known of the uncertainty."
     if findings and (findings.found or findings.missed):
@@ -205,7 +210,9 @@ def all_findings_section(assessment: Assessment) -> Section:
     """A table of every finding, including those that the short list at the top leaves out."""
     records = []
     for each in assessment.found:
-        gap, place, metric = each.gap, str(each.place), each.searched.request.name
+        gap = each.gap
+        place = str(each.place)
+        metric = each.searched.request.name
         records.append((place, metric, gap.value, gap.rest, gap.value - gap.rest, gap.low, gap.high, each.n))
     columns = ["slice", "metric", "value", "rest", "difference", "low", "high", "n"]
 

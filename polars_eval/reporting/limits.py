@@ -17,7 +17,8 @@ class Limits:
     def __init__(self, at_least: Any = None, at_most: Any = None, **options: Any) -> None:
         self.floors = numbers_by_metric("at_least", at_least)
         self.ceilings = numbers_by_metric("at_most", at_most)
-        self.metrics, self.options = list(self.floors | self.ceilings), options
+        self.metrics = list(self.floors | self.ceilings)
+        self.options = options
 
     def arguments(self, metrics: Collection[str]) -> dict[str, Any]:
         """The arguments of `check` for only these metrics, or none if they have no limit."""

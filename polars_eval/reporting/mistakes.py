@@ -46,18 +46,20 @@ _CELLS = {
 _MODEL = pl.selectors.by_name(MODEL, require_all=False)
 
 
-def outcome_charts(evaluation: Evaluation) -> tuple[Dots, Dots | None]:
-    """For two classes: the four outcomes of a single model, and each model's error rate in each class."""
+def outcomes_chart(evaluation: Evaluation) -> Dots:
+    """For two classes, the four outcomes of a single model."""
     counts = dict(evaluation.outcomes.select("metric", "value").rows())
     sizes = [(name, counts[cell]) for cell, name in _OUTCOMES.items()]
     total = count_text(sum(size for _, size in sizes))
     title = f"What became of {f'a weight of {total}' if evaluation.spec.weight else f'{total} rows'}"
-    rates = evaluation.shown(evaluation.outcomes.filter(pl.col("metric").is_in(["fnr", "fpr"]))).sort(
-        "metric", maintain_order=True
-    )
-    return bars(title, sizes, evaluation.weight_note), metrics_chart(
-        evaluation, "The share of each class that is mistaken", rates, evaluation.words_of("fnr")
-    )
+    return bars(title, sizes, evaluation.weight_note)
+
+
+def error_rates_chart(evaluation: Evaluation) -> Dots | None:
+    """For two classes, each model's error rate in each class."""
+    rates = evaluation.shown(evaluation.pooled(["fnr", "fpr"])).sort("metric", maintain_order=True)
+    title = "The share of each class that is mistaken"
+    return metrics_chart(evaluation, title, rates, evaluation.words_of("fnr"))
 
 
 def classes_section(evaluation: Evaluation) -> Section:
@@ -66,7 +68,8 @@ def classes_section(evaluation: Evaluation) -> Section:
         _, details, view = _each_class(evaluation, "label", "labels")
         intro = f"Each label on its own, over all rows. {evaluation.threshold_remark}"
         return Section("labels", "Labels", intro, details, weakness=view.chart("precision", most=LEAD_DOTS))
-    weakness, details = None, []
+    weakness = None
+    details = []
     if evaluation.task == "binary":
         cells = pl.DataFrame(_CELLS).join(evaluation.outcomes, on="metric", maintain_order="left_right")
         cells = cells.select(_MODEL, "true", "predicted", count="value")
@@ -76,10 +79,8 @@ def classes_section(evaluation: Evaluation) -> Section:
         small = rates.filter(is_small(evaluation.min_rows)).select(
             _MODEL, true=pl.col(CLASS).cast(cells["true"].dtype)
         )
-        cells, weakness = (
-            cells.join(small, on=small.columns, how="anti", maintain_order="left"),
-            view.chart("recall", most=LEAD_DOTS),
-        )
+        cells = cells.join(small, on=small.columns, how="anti", maintain_order="left")
+        weakness = view.chart("recall", most=LEAD_DOTS)
         hidden = Part(remark=hidden_classes_note(small.height, evaluation.min_rows))
         details = [hidden, *details, *_mistakes(cells, "Weight" if evaluation.spec.weight else "Rows")]
     charts = [

@@ -25,7 +25,8 @@ class Differences:
     """Each model against the `baseline`. `tables` has results of `compare`: overall, then by each slicing."""
 
     def __init__(self, assessment: Assessment, tables: Sequence[Slicing], baseline: str) -> None:
-        self._assessment, self._baseline = assessment, value_text(baseline)
+        self._assessment = assessment
+        self._baseline = value_text(baseline)
         self._others = [name for name in assessment.models if name != baseline]
         self.slicings = [Slicing(keys, self._flagged(table)) for keys, table in tables if table.height]
         # For two models, the tested difference in each slice and metric, with the clearest losses first.
@@ -69,9 +70,11 @@ class Differences:
 
     def summary(self) -> list[Sentence]:
         """A sentence for each model that says how it compares with the baseline overall."""
-        sentences, losses = [], few(list(self._places("worse")))
+        sentences = []
+        losses = few(list(self._places("worse")))
         for name in self._others if self.slicings and self._assessment.confidence else ():
-            table, clauses = self.slicings[0].estimates.sort("p_value", maintain_order=True), []
+            table = self.slicings[0].estimates.sort("p_value", maintain_order=True)
+            clauses = []
             table = table.filter(model=name) if MODEL in table else table
             for outcome in ("better", "worse"):
                 if gaps := [self._gap_text(row) for row in table.to_dicts() if row[FLAG] == outcome]:
@@ -87,13 +90,16 @@ class Differences:
 
     def by_slice(self) -> Part:
         """For two models: where the new one is worse, where it is better, and where that is not known."""
-        worse, better, sizes = self._places("worse"), self._places("better"), dict[str, int]()
+        worse = self._places("worse")
+        better = self._places("better")
+        sizes = dict[str, int]()
         for place, row, _ in self._sliced:
             if place not in worse and place not in better:
                 sizes[place] = max(row["n"], sizes.get(place, 0))
         unclear = sorted(sizes, key=lambda place: (sizes[place], place))
         n_small = sum(size < FEWEST_ROWS for size in sizes.values())
-        new, old = f"Model {''.join(map(value_text, self._others))}", f"model {self._baseline}"
+        new = f"Model {''.join(map(value_text, self._others))}"
+        old = f"model {self._baseline}"
         openings = {
             Sentence(f"{new} is worse than {old}", "Worse", "bad"): [*worse.values()],
             Sentence(f"{new} is better than {old}", "Better", "note"): [*better.values()],
@@ -129,9 +135,11 @@ class Differences:
         return next((self.chart(*each) for each in tested), None)
 
     def section(self, first: Sequence[Part] = ()) -> Section:
-        assessment, parts = self._assessment, list(first)
+        assessment = self._assessment
+        parts = list(first)
         for slicing in self.slicings:
-            table, title = slicing.estimates, self._title(slicing)
+            table = slicing.estimates
+            title = self._title(slicing)
             heading = slicing.heading if slicing.keys else "Difference"
             charted = assessment.charted(table) or [table["metric"][0]]
             parts.append(self._view(table).part(title, heading, title, charted, lambda _: _NO_DIFFERENCE))

@@ -266,9 +266,11 @@ def report(
 def _page(
     evaluation: Evaluation, comparison: Comparison, audit: Audit, title: str, notes: str | None
 ) -> Report:
-    differences, is_one_model = comparison.differences, len(evaluation.models) < 2
+    differences = comparison.differences
+    is_one_model = len(evaluation.models) < 2
     timeline = evaluation.history and over_time.Timeline(evaluation, evaluation.history)
-    details, predictions = [], []
+    details = []
+    predictions = []
     if evaluation.has_details:
         featured = copy(evaluation)
         featured.featured = comparison.featured
@@ -283,11 +285,13 @@ def _page(
         ]
 
     figures = (figure for section in predictions for part in section.parts for figure in part.figures)
-    picture, weakness = next(figures, None), next(filter(None, (each.weakness for each in predictions)), None)
-    if predictions and evaluation.task == "binary" and evaluation.model.predicts:
-        picture, weakness = mistakes.outcome_charts(featured)
+    picture = next(figures, None)
+    weakness = next(filter(None, (each.weakness for each in predictions)), None)
+    has_outcomes = predictions and evaluation.task == "binary" and evaluation.model.predicts
     if timeline and (is_one_model or timeline.changes):
         picture = timeline.lead_chart()
+    elif has_outcomes and is_one_model:
+        picture = mistakes.outcomes_chart(featured)
     elif not (picture and is_one_model):
         picture = comparison.lead_chart()
 
@@ -296,9 +300,12 @@ def _page(
         first.append(Part(remark="No changes were sought, because the periods have no intervals."))
     first += [Part(sentences=pooling_cautions(evaluation)), comparison.summary()]
     leader = next(iter(comparison.ranked), None)
-    worst = differences.clearest_chart() or findings.worst_slices(evaluation, leader) or weakness
+    worst = differences.clearest_chart() or findings.worst_slices(evaluation, leader)
+    if worst is None:
+        worst = mistakes.error_rates_chart(featured) if has_outcomes else weakness
     intervals = overview.intervals_chart(evaluation, leader if len(evaluation.models) > 2 else None)
-    sentences, terms = [*audit.sentences, *overall_cautions(evaluation)], checked.terms_text(evaluation)
+    sentences = [*audit.sentences, *overall_cautions(evaluation)]
+    terms = checked.terms_text(evaluation)
     answers = [
         overview.overall_section(evaluation, first, sentences, picture, terms, comparison.ranked),
         findings.findings_section(evaluation, [differences.by_slice()], worst),
@@ -306,7 +313,8 @@ def _page(
         findings.certainty_section(evaluation, comparison.gaps_chart() or intervals),
         checked.inputs_section(evaluation, notes),
     ]
-    weight, threshold = evaluation.spec.weight, evaluation.thresholds_text
+    weight = evaluation.spec.weight
+    threshold = evaluation.thresholds_text
     subtitle = overview.subtitle(
         evaluation,
         audit.estimates,

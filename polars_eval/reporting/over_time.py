@@ -52,7 +52,9 @@ class Timeline:
     """The changes in the `history` of an evaluation, with the most telling first."""
 
     def __init__(self, evaluation: Evaluation, history: History) -> None:
-        self._evaluation, self._history, self._time = evaluation, history, history.time
+        self._evaluation = evaluation
+        self._history = history
+        self._time = history.time
         self._periods = history.estimates[history.time].drop_nulls().unique().sort().to_list()
         self.changes = sorted(
             history.changes.to_dicts(),
@@ -83,9 +85,11 @@ class Timeline:
         return [event for events in in_order for event in events[-_MOST_OF_A_SLICE:]][:_MOST_LISTED]
 
     def _sentence(self, event: list[Row], remark: str) -> Sentence:
-        evaluation, (change, *others) = self._evaluation, event
+        evaluation = self._evaluation
+        change, *others = event
         metric, when, before, after = (change[name] for name in ("metric", self._time, "before", "after"))
-        words, place = evaluation.words(metric), str(evaluation.place(change))
+        words = evaluation.words(metric)
+        place = str(evaluation.place(change))
         on = (
             "on"
             if isinstance(when, date) or is_iso_text(pl.Series([when]))
@@ -117,7 +121,10 @@ class Timeline:
 
     def parts(self) -> list[Part]:
         """When the level changed, and whether the limits are met now."""
-        evaluation, n_periods, text, now = self._evaluation, len(self._periods), "", []
+        evaluation = self._evaluation
+        n_periods = len(self._periods)
+        text = ""
+        now = []
         window = _window(evaluation, self._time)
         under = window and f" Changes are sought in the single periods under the rolling window of {window}."
         sentences = [
@@ -140,8 +147,10 @@ class Timeline:
 
     def lead_chart(self) -> Figure:
         """The metric that changed, or else the first one, over time."""
-        evaluation, table = self._evaluation, self._history.estimates
-        metric, keys = [*evaluation.charted(table), *table["metric"][:1]][0], {self._time}
+        evaluation = self._evaluation
+        table = self._history.estimates
+        metric = [*evaluation.charted(table), *table["metric"][:1]][0]
+        keys = {self._time}
         if self.changes:
             metric = self.changes[0]["metric"]
             keys.update(evaluation.place(self.changes[0]).keys)
@@ -182,7 +191,9 @@ def time_section(evaluation: Evaluation, first: list[Part]) -> Section:
 
 
 def _chart(evaluation: Evaluation, keys: Texts, estimates: pl.DataFrame, time: str, metric: str) -> Figure:
-    words, history, changes = evaluation.words(metric), evaluation.history, None
+    words = evaluation.words(metric)
+    history = evaluation.history
+    changes = None
 
     def own(table: pl.DataFrame) -> pl.DataFrame:
         table = table.filter(metric=metric).with_columns(metric=pl.lit(words.title))

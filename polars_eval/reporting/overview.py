@@ -8,7 +8,7 @@ from polars_eval.core.slices import MODEL
 from polars_eval.reporting.assessment import Assessment
 from polars_eval.reporting.content import Card, Cell, Dots, Figure, Part, Row, Section, Sentence, Table, Texts
 from polars_eval.reporting.dots import LEAD_DOTS, dots
-from polars_eval.reporting.small_slices import HIDDEN, hidden_notes
+from polars_eval.reporting.small_slices import HIDDEN, HIDDEN_NOTES
 from polars_eval.reporting.verdicts import verdict_sentences
 from polars_eval.reporting.wording import MetricWords, denominators
 from polars_eval.results.text import count_text, joined, value_text
@@ -27,10 +27,11 @@ _MOST_COLUMNS = 3
 
 
 def subtitle(assessment: Assessment, estimates: pl.DataFrame, *about_data: object) -> str:
+    scope = assessment.pooled_over and f", pooled over {assessment.pooled_over}"
     facts = [
         *about_data,
         assessment.confidence and f"ranges are {assessment.level_text} intervals",
-        assessment.limits.metrics and f"verdict: {verdict(estimates)}",
+        assessment.limits.metrics and f"verdict{scope}: {verdict(estimates)}",
     ]
     return " · ".join(map(str, filter(None, facts)))
 
@@ -49,32 +50,34 @@ def overall_section(
     """
     headline = assessment.headline
     words = {name: assessment.words(name) for name in headline["metric"]}
-    titles, notes = [each.title for each in words.values()], [denominators(words.values())]
+    titles = [each.title for each in words.values()]
+    notes = [denominators(words.values())]
     cells = {
         model: [words[row["metric"]].cell(row) for row in table.to_dicts()]
         for model, table in assessment.by_model(headline).items()
     }
-    title, verdicts = "How good are the models?", Part(sentences=verdict_sentences(assessment))
+    last = [Part(sentences=verdict_sentences(assessment)), Part(sentences=cautions)]
     if len(cells) == 1:
         rows = {row["metric"]: row for row in headline.to_dicts()}
         cards = [_card(words[name], row) for name, row in rows.items()]
-        title, numbers = "How good is the model?", Part("", _summary(assessment, rows), terms, cards)
+        last.insert(0, Part(text=_summary(assessment, rows), remark=terms, cards=cards))
     elif len(ranked) <= _MOST_COLUMNS:
         columns = zip(map(Cell, titles), *cells.values(), strict=True)
-        numbers = Part(remark=terms, table=Table(["Metric", *cells], list(columns), notes))
+        last.insert(0, Part(remark=terms, table=Table(["Metric", *cells], list(columns), notes)))
     else:
         body = [[Cell(model), *cells[model]] for model in map(value_text, ranked) if cells]
         data = headline.select(MODEL, "metric", "value", "low", "high", "n")
-        numbers = Part(remark=terms, table=Table(["Model", *titles], body, notes, data, "models", first=4))
         # This table is as wide as the page, so it comes last.
-        return Section("overall", title, "", [*first, verdicts, Part(sentences=cautions), numbers], picture)
-    return Section("overall", title, "", [*first, numbers, verdicts, Part(sentences=cautions)], picture)
+        last.append(Part(remark=terms, table=Table(["Model", *titles], body, notes, data, "models", first=4)))
+    title = "How good is the model?" if len(cells) == 1 else "How good are the models?"
+    return Section("overall", title, "", [*first, *last], picture)
 
 
 def _card(words: MetricWords, row: Row) -> Card:
-    if row["note"] in hidden_notes():
+    if row["note"] in HIDDEN_NOTES:
         return Card(row["metric"], words.title, HIDDEN, "")
-    remark, counts = words.interval(row), words.denominator
+    remark = words.interval(row)
+    counts = words.denominator
     if counts and words.is_weighted:
         remark += (
             f"\nweighted, from {count_text(row['support'])} rows{'' if counts == 'rows' else f' ({counts})'}"
@@ -89,7 +92,8 @@ def _summary(assessment: Assessment, rows: Row) -> str:
     words = {name: assessment.words(name) for name, row in rows.items() if row["value"] is not None}
     if not words:
         return ""
-    values, first = {name: each.value(rows[name]["value"]) for name, each in words.items()}, next(iter(words))
+    values = {name: each.value(rows[name]["value"]) for name, each in words.items()}
+    first = next(iter(words))
     # The user's own metric may have a built-in one's name, and an average is not a share of rows.
     plain = [name for name in words if words[name].is_plain]
     whole = "weight" if words[first].is_weighted else f"{assessment.unit}s"

@@ -78,7 +78,8 @@ def read_once(frame: Any, options: Row) -> Iterator[Any]:
 
 def widened(frame: Any, options: dict[str, Any], model: IntoColumn) -> tuple[Any, dict[str, Any]]:
     """A long table with a column for each model, in the order of an Enum or the rows, and its options."""
-    arguments, metrics = arguments_of(options | {"model": model}), _metrics(options)
+    arguments = arguments_of(options | {"model": model})
+    metrics = _metrics(options)
     source = open_source(frame, arguments, metrics)
     source.require(FEATURES["pairs"].of("a long table"))
     spec = source.resolve(arguments, ())
@@ -121,14 +122,16 @@ def _pivoted(
         cause = "holds a null" if long.height else "is empty"
         raise DataError(Problem(f"{spec.model_key} {cause}", "give every row the name of its model"))
     place = [*map(column_named, shared), pl.col(_EXAMPLE)]
-    long, key = long.with_columns(pl.row_index().over(_MODEL, *place).alias(_ROW)), [*place, pl.col(_ROW)]
+    long = long.with_columns(pl.row_index().over(_MODEL, *place).alias(_ROW))
+    key = [*place, pl.col(_ROW)]
     if may_average and not _has_even_rows(long, key):
         values = pl.col(*columns).cast(pl.Float64)
         mean = pl.when(~values.has_nulls()).then(values.mean())
         long = long.group_by(_MODEL, *place, maintain_order=True).agg(mean, pl.first(_ROW))
     if not _has_even_rows(long, key):
         raise uneven_rows(spec, shared)
-    wide, models = long.select(key).unique(maintain_order=True), {}
+    wide = long.select(key).unique(maintain_order=True)
+    models = {}
     names = long[_MODEL].unique(maintain_order=True)
     for name in names.sort() if names.dtype == pl.Enum else names:
         renamed = {old: f"{column.name} ({name})" for old, column in columns.items()}

@@ -1,6 +1,7 @@
 """The sections for scores: the threshold slider, the curves and calibration."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -21,7 +22,7 @@ from polars_eval.reporting.assessment import Slicing, split
 from polars_eval.reporting.content import Figure, Part, Section, figure, not_shown
 from polars_eval.reporting.evaluation import Evaluation
 from polars_eval.reporting.slider import evenly_spaced_rows, round_thresholds, round_within_bins, slider
-from polars_eval.reporting.small_slices import hidden_bins_note, hidden_notes
+from polars_eval.reporting.small_slices import HIDDEN_NOTES, hidden_bins_note
 from polars_eval.results.estimate_table import USUAL_CONFIDENCE
 from polars_eval.results.intervals import numbers
 from polars_eval.results.text import threshold_text
@@ -40,9 +41,9 @@ _ADVICE = (
 
 def score_sections(evaluation: Evaluation) -> Iterator[Section]:
     """The sections for scores. If the data cannot give a section's charts, it shows the reason instead."""
-    sections = (
-        {"curves": _curves} if evaluation.is_multilabel else {"curves": _curves, "calibration": _calibration}
-    )
+    sections = {"curves": _curves}
+    if not evaluation.is_multilabel:
+        sections["calibration"] = _calibration
     for anchor, make in sections.items():
         try:
             yield from make(evaluation)
@@ -63,7 +64,7 @@ def _tables(evaluation: Evaluation, function: Callable[..., Any], **changes: Any
     tables = [overall]
     for (keys, estimates), (_, table) in zip(small, sliced, strict=True):
         on = [*map(column_named, [*keys, MODEL] if evaluation.models else keys)]
-        hidden = estimates.filter(pl.col("note").is_in(hidden_notes()))
+        hidden = estimates.filter(pl.col("note").is_in(HIDDEN_NOTES))
         tables.append(
             Slicing(keys, table.join(hidden, on=on, how="anti", nulls_equal=True, maintain_order="left"))
         )
@@ -76,7 +77,8 @@ def _curves(evaluation: Evaluation) -> list[Section]:
         if evaluation.source.has(Need.ROWS):
             _require_few_points(evaluation)
     tables = _tables(evaluation, threshold_table, exact=False, metrics=None, cluster=None)
-    binned, charts = tables[0].estimates, list[Figure]()
+    binned = tables[0].estimates
+    charts = list[Figure]()
     sliders = list(_sliders(evaluation, binned)) if evaluation.task == "binary" and binned.height else []
     for slicing in tables:
         table = evenly_spaced_rows(slicing.estimates) if sliders else slicing.estimates
@@ -84,10 +86,10 @@ def _curves(evaluation: Evaluation) -> list[Section]:
         table = table.with_columns(pl.col("threshold").round_sig_figs(3))
         if not slicing.keys:
             # A single model's curves are already shown with its slider.
-            charts += (
-                [] if len(sliders) == 1 else [figure(plot.roc(table)), figure(plot.precision_recall(table))]
-            )
-            charts += [_gains(table)] if sliders else []
+            if len(sliders) != 1:
+                charts += [figure(plot.roc(table)), figure(plot.precision_recall(table))]
+            if sliders:
+                charts.append(_gains(table))
         elif table.height:
             charts.append(figure(plot.roc(table), f"ROC curve by {slicing.heading}"))
     intro = (
@@ -113,7 +115,8 @@ def _require_few_points(evaluation: Evaluation) -> None:
 
 def _gains(curves: pl.DataFrame) -> Figure:
     """The gains chart, computed from a threshold table so that the rows need not be read again."""
-    share, found = rate("selection_rate"), rate("recall")
+    share = rate("selection_rate")
+    found = rate("recall")
     points = curves.filter(share > 0).select(
         curves.columns[: curves.columns.index("threshold")],
         bin=pl.row_index(),
@@ -130,40 +133,45 @@ def _sliders(evaluation: Evaluation, binned: pl.DataFrame) -> Iterator[Part]:
     # A curve has only the rows with a label, which can be fewer than another metric uses.
     least_share = evaluation.min_rows / min(filter(None, evaluation.overall["n"]))
     weights = evaluation.weight_note and f" {evaluation.weight_note}."
-    for name, curve in evaluation.by_model(binned).items():
+    for name, stops in _stops(evaluation, evaluation.by_model(binned)):
         chosen = evaluation.thresholds[name]
         fixed = "predictions" if chosen is None else f"threshold, {threshold_text(chosen)}"
         start = f"The rest of the page keeps the report's own {fixed}."
         if not evaluation.model.predicts:
             start = "No threshold was given, so it starts in the middle."
         remark = f"Everything in the frame moves with the slider.{weights} {start}"
-        yield Part(name, remark=remark, slider=slider(_stops(evaluation, name, curve), chosen, least_share))
+        yield Part(name, remark=remark, slider=slider(stops, chosen, least_share))
 
 
-def _stops(evaluation: Evaluation, name: str, binned: pl.DataFrame) -> pl.DataFrame:
-    """A model's counts at round thresholds, and at its own."""
-    chosen, resolution = evaluation.thresholds[name], evaluation.source.resolution
-    if evaluation.summary is not None and evaluation.models:
-        # The engine's second reading is kept for comparing the models.
+def _stops(evaluation: Evaluation, curves: dict[str, pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each model's counts at round thresholds, and at its own."""
+    chosen = evaluation.thresholds
+    resolution = evaluation.source.resolution
+    if evaluation.summary is not None and (evaluation.models or evaluation.spec.cluster):
+        # The engine's second reading is kept for what a summary cannot give.
         resolution = RESOLUTION
     if resolution is None:
-        thresholds = round_thresholds(binned, chosen)
-        table = evaluation.compute(
-            threshold_table, metrics=None, exact=None, cluster=None, thresholds=thresholds
-        )
-        return evaluation.by_model(table)[name]
+        wanted = {name: round_thresholds(curve, chosen[name]) for name, curve in curves.items()}
+        of_all = sorted(set(chain(*wanted.values())))
+        table = evaluation.compute(threshold_table, metrics=None, exact=None, cluster=None, thresholds=of_all)
+        for name, thresholds in wanted.items():
+            yield name, evaluation.by_model(table)[name].filter(pl.col("threshold").is_in(thresholds))
+        return
     # A summary has counts only at the edges of its bins, and at its own threshold.
-    stops = evenly_spaced_rows(binned).select("threshold", *CELLS)
-    stops = stops.with_columns(threshold=round_within_bins(stops["threshold"], resolution))
-    if chosen is None:
-        return stops
-    counts = dict(evaluation.by_model(evaluation.outcomes)[name].select("metric", "value").rows())
-    own = pl.DataFrame(counts | {"threshold": chosen}).select(stops.columns)
-    return pl.concat([own, stops.filter(pl.col("threshold") != chosen)], how="vertical_relaxed")
+    for name, curve in curves.items():
+        stops = evenly_spaced_rows(curve).select("threshold", *CELLS)
+        stops = stops.with_columns(threshold=round_within_bins(stops["threshold"], resolution))
+        if chosen[name] is not None:
+            counts = dict(evaluation.by_model(evaluation.outcomes)[name].select("metric", "value").rows())
+            own = pl.DataFrame(counts | {"threshold": chosen[name]}).select(stops.columns)
+            stops = pl.concat([own, stops.remove(threshold=chosen[name])], how="vertical_relaxed")
+        yield name, stops
 
 
 def _calibration(evaluation: Evaluation) -> list[Section]:
-    confidence, min_rows, charts = evaluation.confidence or USUAL_CONFIDENCE, evaluation.min_rows, []
+    confidence = evaluation.confidence or USUAL_CONFIDENCE
+    min_rows = evaluation.min_rows
+    charts = []
     for slicing in _tables(evaluation, calibration_table, confidence=confidence):
         bins = slicing.estimates
         # With weights, `n` is their sum, and one heavy row could fill a bin. The interval has the effective

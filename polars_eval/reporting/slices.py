@@ -13,9 +13,11 @@ MOST_SLICINGS = 8
 
 
 def slices_section(assessment: Assessment) -> Section:
-    slicings, parts = assessment.slicings, []
+    slicings = assessment.slicings
+    parts = []
     for slicing in slicings[:MOST_SLICINGS]:
-        (keys, table), name = slicing, slicing.heading
+        keys, table = slicing
+        name = slicing.heading
         if table.height:
             # Periods have their lines in a section of their own.
             charted = assessment.charted(table) if set(assessment.times).isdisjoint(keys) else []

@@ -73,7 +73,9 @@ def round_within_bins(lowest_scores: pl.Series, resolution: int) -> pl.Series:
 def _with_large_steps(table: pl.DataFrame, least_share: float) -> pl.DataFrame:
     """The thresholds of a curve that have no rows, or at least this share, between and beyond them."""
     table = table.sort("threshold", descending=True)
-    total, kept, before = sum(table.select(CELLS).row(0)), [], 0.0
+    total = sum(table.select(CELLS).row(0))
+    kept = []
+    before = 0.0
     for above in table["tp"] + table["fp"]:
         steps = (above - before, total - above)
         kept.append(all(step == 0 or step / total >= least_share for step in steps))
@@ -94,7 +96,8 @@ def slider(table: pl.DataFrame, chosen: float | None, least_share: float) -> Sli
         | {name: words[name].value(row[name]) for name in RATES}
         for row in rows.iter_rows(named=True)
     ]
-    start, histogram = rows.height // 2, table
+    start = rows.height // 2
+    histogram = table
     if chosen is not None:
         start = min(rows["threshold"].search_sorted(chosen, "left"), rows.height - 1)
         others = table.filter(pl.col("threshold") != chosen)
@@ -114,14 +117,19 @@ def _charts(curve: pl.DataFrame, histogram: pl.DataFrame, start: Row) -> list[Ve
     tp, fp, fn, tn = curve.select("tp", "fp", "fn", "tn").row(0)
     is_rare = 0 < min(tp + fn, fp + tn) < _RARE * (tp + fp + fn + tn)
     scaled = "One class is rare, so both are scaled to the same area" if is_rare else ""
-    stop, described, charts = alt.Chart(alt.NamedData("stop")), "The slider's threshold", []
+    stop = alt.Chart(alt.NamedData("stop"))
+    described = "The slider's threshold"
+    charts = []
     line = stop.mark_rule(color=style.INK, strokeWidth=2, description=described)
     point = stop.mark_point(size=140, fill=style.VERMILION, stroke="white", opacity=1, description=described)
-    for chart, note in (
-        (score_distribution(histogram, normalize=is_rare) + line.encode(x="threshold:Q"), scaled),
-        (roc(curve) + point.encode(x="fpr:Q", y="recall:Q"), ""),
-        (precision_recall(curve) + point.encode(x="recall:Q", y="precision:Q"), ""),
+    for chart, mark, note in (
+        (score_distribution(histogram, normalize=is_rare), line.encode(x="threshold:Q"), scaled),
+        (roc(curve), point.encode(x="fpr:Q", y="recall:Q"), ""),
+        (precision_recall(curve), point.encode(x="recall:Q", y="precision:Q"), ""),
     ):
-        charts.append(figure(chart.properties(width=style.SIDE, height=style.SIDE), "", note))
+        # Altair's `+` and `properties` would copy the chart many times.
+        chart.layer.append(mark)
+        chart.width = chart.height = style.SIDE
+        charts.append(figure(chart, "", note))
         charts[-1].spec["datasets"]["stop"] = [start]
     return charts

@@ -7,6 +7,7 @@ from polars_eval.results.notes import Note
 
 MIN_ROWS = 5
 HIDDEN = "hidden"
+HIDDEN_NOTES = [Note.HIDDEN.text(), Note.HIDDEN_TOO.text()]
 _FIGURES = pl.selectors.by_name(
     *("value", "low", "high", "support", "std_error", "error_bound"),
     *("baseline", "candidate", "p_value", "p_adjusted"),
@@ -17,10 +18,6 @@ _FIGURES = pl.selectors.by_name(
 def is_small(min_rows: int, *counts: str) -> pl.Expr:
     """Whether `n`, or any of the further `counts`, is under `min_rows` without being 0."""
     return pl.any_horizontal(pl.col("n", *counts).is_between(0, min_rows, closed="none"))
-
-
-def hidden_notes() -> list[str]:
-    return [Note.HIDDEN.text(), Note.HIDDEN_TOO.text()]
 
 
 def without_figures(estimates: pl.DataFrame, hides: pl.Expr, why: Note = Note.HIDDEN) -> pl.DataFrame:

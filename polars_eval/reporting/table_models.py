@@ -27,6 +27,7 @@ _RESERVED = {"baseline", "candidate", "p_value", "p_adjusted", "baseline_model"}
 # With more models than this, only the best get charts of their own and differences by slice.
 _MOST_FEATURED = 4
 _MOST_DRAWN = 12
+_ABOUT_RANKS = "A model's possible ranks count the models that are clearly better and clearly worse than it."
 
 
 class Comparison:
@@ -39,14 +40,18 @@ class Comparison:
     """
 
     def __init__(self, evaluation: Evaluation, baseline: str | None) -> None:
-        self._evaluation, self._remarks, self.ranked = evaluation, list[Part](), evaluation.models
+        self._evaluation = evaluation
+        self._remarks = list[Part]()
+        self.ranked = evaluation.models
         metrics = self._comparable() if len(self.ranked) > 1 and evaluation.has_details else []
-        self._board, ranked_by = None, self._ranking_metric(metrics)
+        self._board = None
+        ranked_by = self._ranking_metric(metrics)
         self._metric = ranked_by.name if ranked_by else ""
         if ranked_by and len(self.ranked) > 2:
             board = evaluation.compute(leaderboard, metric=ranked_by)
             if board["rank"].count() and not evaluation.has_small(board):
-                self._board, self.ranked = board, board[MODEL].to_list()
+                self._board = board
+                self.ranked = board[MODEL].to_list()
         self.featured = self.ranked[:_MOST_FEATURED] if len(self.ranked) > _MOST_FEATURED else []
         baseline = baseline or next(iter(self.featured or evaluation.models), "")
         self.differences = Differences(
@@ -82,7 +87,8 @@ class Comparison:
         return next(iter(requests), None)
 
     def _compared(self, metrics: list[MetricRequest], baseline: str) -> list[Slicing]:
-        evaluation, keys = self._evaluation, self._evaluation.keys
+        evaluation = self._evaluation
+        keys = self._evaluation.keys
         sets = [(), *(each.keys for each in evaluation.untimed[:MOST_SLICINGS])]
         by = (
             [keys.keys[key].expr.alias(f"{key} ") if key in _RESERVED else keys.entry(key) for key in names]
@@ -96,7 +102,8 @@ class Comparison:
 
     def summary(self) -> Part:
         """Which model won, and on which rows."""
-        evaluation, board = self._evaluation, self._board
+        evaluation = self._evaluation
+        board = self._board
         sentences = self.differences.summary() if board is None else [self._leader_sentence(board)]
         if sentences:
             size = min((self.differences.slicings[0].estimates if board is None else board)["n"])
@@ -110,7 +117,8 @@ class Comparison:
         return Part(sentences=sentences)
 
     def _leader_sentence(self, board: pl.DataFrame) -> Sentence:
-        leader, words = board.row(0, named=True), self._evaluation.words(self._metric)
+        leader = board.row(0, named=True)
+        words = self._evaluation.words(self._metric)
         text = f"Model {value_text(leader[MODEL])} leads in {words.name}, with {words.estimate(leader)}."
         if close := joined([*map(value_text, board[1:].filter(rank_low=1)[MODEL])]):
             text += f" It cannot be told from {close}."
@@ -120,7 +128,8 @@ class Comparison:
 
     def lead_chart(self) -> Figure | None:
         """The leaderboard, or else each model's value of one metric."""
-        evaluation, board = self._evaluation, self._board
+        evaluation = self._evaluation
+        board = self._board
         if board is not None:
             best = board.head(_MOST_DRAWN).with_columns(metric=pl.lit(evaluation.words(self._metric).title))
             notes = content.cut_notes("The best {} models", _MOST_DRAWN, board.height)
@@ -131,12 +140,12 @@ class Comparison:
 
     def gaps_chart(self) -> Dots | None:
         """The overall differences in the metric that ranks the models."""
-        for overall in self.differences.slicings[:1]:
-            table = overall.estimates.filter(metric=self._metric)
-            table = table.filter(pl.col(MODEL).is_in(self.featured)) if self.featured else table
-            if table.height:
-                return self.differences.chart(Slicing((), table), self._metric)
-        return None
+        if not self.differences.slicings:
+            return None
+        table = self.differences.slicings[0].estimates.filter(metric=self._metric)
+        if self.featured:
+            table = table.filter(pl.col(MODEL).is_in(self.featured))
+        return self.differences.chart(Slicing((), table), self._metric) if table.height else None
 
     def _line(self, row: Row) -> list[Cell]:
         ends = dict.fromkeys(str(row[end]) for end in ("rank_low", "rank_high") if row[end])
@@ -149,23 +158,15 @@ class Comparison:
         ]
 
     def section(self) -> content.Section:
-        evaluation, parts = self._evaluation, []
+        evaluation = self._evaluation
+        parts = []
         if self._board is not None:
-            header = [
-                "Model",
-                "Rank",
-                "Possible ranks",
-                evaluation.words(self._metric).title,
-                evaluation.size_heading,
-            ]
-            note = (
-                "A model's possible ranks count the models that are clearly better and clearly worse than it."
+            title = evaluation.words(self._metric).title
+            header = ["Model", "Rank", "Possible ranks", title, evaluation.size_heading]
+            parts = content.listing(
+                "leaderboard", self._board.drop(DIRECTION), header, self._line, "Leaderboard"
             )
-            board = self._board.drop(DIRECTION)
-            parts = [
-                *content.listing("leaderboard", board, header, self._line, "Leaderboard"),
-                Part(remark=note),
-            ]
+            parts.append(Part(remark=_ABOUT_RANKS))
         if names := joined([*map(value_text, self.featured)]):
             parts.append(
                 Part(remark=f"Differences by slice, curves and matrices are shown only for {names}.")

@@ -37,17 +37,25 @@ def verdict_sentences(assessment: Assessment, now: pl.DataFrame | None = None) -
 
     They are about the estimates, or else about `now`, the level of each series since its last change.
     """
-    judged, sentences = assessment.judged if now is None else now, []
+    judged = assessment.judged if now is None else now
+    sentences = []
     if not assessment.limits.metrics or "verdict" not in judged:
         return []
-    outcomes, stop, whole = _OUTCOMES, ".", "Overall it is"
+    outcomes = _OUTCOMES
+    stop = "."
+    whole = "Overall it is"
     if now is not None:
-        stop, whole = " now.", "Its current level is"
+        stop = " now."
+        whole = "Its current level is"
     elif assessment.times:
-        outcomes, whole = _PAST_OUTCOMES, "Over all periods it is"
+        outcomes = _PAST_OUTCOMES
+        whole = "Over all periods it is"
+    elif assessment.pooled_over:
+        stop = f" when the rows are pooled over {assessment.pooled_over}."
     for model, table in assessment.by_model(judged.drop_nulls("verdict")).items():
         for rows in table.partition_by("metric"):
-            metric, outcome = rows["metric"][0], verdict(rows)
+            metric = rows["metric"][0]
+            outcome = verdict(rows)
             words = assessment.words(metric)
             limits = assessment.limits.of(metric, words)
             end = " ".join([stop, *verdict_details(assessment, rows, words, whole)])

@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval.metrics.confusion import CELLS
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.reporting.content import FLAG, Cell, Row, Sentence, Texts
-from polars_eval.reporting.small_slices import HIDDEN, hidden_notes
+from polars_eval.reporting.small_slices import HIDDEN, HIDDEN_NOTES
 from polars_eval.results.text import (
     capitalized,
     count_text,
@@ -103,7 +103,8 @@ def alike_as_one(sentences: Iterable[tuple[object, str, Sentence]]) -> list[Sent
 
     If many are of one kind, the first stands for the others.
     """
-    kinds, kept = dict[object, dict[str, Sentence]](), list[Sentence]()
+    kinds = dict[object, dict[str, Sentence]]()
+    kept = list[Sentence]()
     for kind, model, sentence in sentences:
         kinds.setdefault(kind, {})[model] = sentence
     for alike in kinds.values():
@@ -155,13 +156,18 @@ class MetricWords:
         given_name = value_text(name)
         if isinstance(request, pl.Expr):
             return cls(given_name, given_name, "Your own expression.")
-        record, average = request.record, request.average
-        kind, direction = record.name, record.direction
-        words, over = _NAMES.get(kind, kind.replace("_", " ")), ""
+        record = request.record
+        average = request.average
+        kind = record.name
+        direction = record.direction
+        words = _NAMES.get(kind, kind.replace("_", " "))
+        over = ""
         if average == "samples":
-            words, over = f"per-row {words}", " of each row's labels, as a mean over the rows"
+            words = f"per-row {words}"
+            over = " of each row's labels, as a mean over the rows"
         elif average:
-            words, over = f"{average} {words}", f", as a {average} average over the classes"
+            words = f"{average} {words}"
+            over = f", as a {average} average over the classes"
         elif kind == "mean":
             words = f"mean {column}"
         elif kind == "pass_at_k":
@@ -193,14 +199,13 @@ class MetricWords:
 
     def _texts(self, *numbers: float | None) -> list[str]:
         """Numbers that are read together, in one notation."""
-        texts = []
-        for number, plain in zip(numbers, number_texts(numbers), strict=True):
-            text = plain
-            if number is not None and math.isfinite(number):
-                text = (
-                    percent_text(number) if self.is_percent else count_text(number) if self.is_count else text
-                )
-            texts.append(f"+{text}" if self.is_gap and (number or 0) > 0 else text)
+        if self.is_percent or self.is_count:
+            text_of = percent_text if self.is_percent else count_text
+            texts = [text_of(x) if x is not None and math.isfinite(x) else number_text(x) for x in numbers]
+        else:
+            texts = number_texts(numbers)
+        if self.is_gap:
+            return [f"+{text}" if (x or 0) > 0 else text for x, text in zip(numbers, texts, strict=True)]
         return texts
 
     def value(self, value: float | None, *read_with: float | None) -> str:
@@ -223,9 +228,10 @@ class MetricWords:
 
     def estimate(self, row: Row) -> str:
         """A value, with its interval in brackets."""
-        if row.get("note") in hidden_notes():
+        if row.get("note") in HIDDEN_NOTES:
             return HIDDEN
-        value, interval = self.value(row["value"], row["low"], row["high"]), self.interval(row)
+        value = self.value(row["value"], row["low"], row["high"])
+        interval = self.interval(row)
         return f"{value} ({interval})" if interval else value
 
     def number_cell(self, value: float | None, *remarks: str, flag: str | None = None) -> Cell:
@@ -234,7 +240,7 @@ class MetricWords:
 
     def cell(self, row: Row) -> Cell:
         """A table cell with a value, and below it the interval and, for a rate, what it rests on."""
-        if row.get("note") in hidden_notes():
+        if row.get("note") in HIDDEN_NOTES:
             return Cell(HIDDEN, flag=row.get(FLAG))
         base = ""
         if self.denominator and "support" in row:

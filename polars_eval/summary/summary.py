@@ -67,10 +67,6 @@ class Summary(StoresCells):
         dropped, rows = max(models.select("dropped", "all").rows(), default=(0, 0))
         return round(dropped), round(rows)
 
-    def _key_values(self) -> list[pl.Series]:
-        """The distinct values of each key that came from `by`."""
-        return [self._contents.cells_with([name])[name].unique() for name in self._contents.metadata.by]
-
     def _with_keys(self, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Summary":
         """The summary with `change` applied to its cells, to cast key columns."""
         return Summary(replace(self._contents, cells=change(self._contents.cells.lazy()).collect()))

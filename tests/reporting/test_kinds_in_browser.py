@@ -68,3 +68,17 @@ def test_the_leaderboard_does_not_scroll_on_a_phone(predictions, visit):  # noqa
     page = visit(pe.report(predictions, "y", y_pred=models, metrics="accuracy").save, width=360)
     for place in ("#overall figure .wide", "#models .lookup .wide"):
         assert page.locator(place).first.evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
+@pytest.mark.parametrize("count", [3, 6])
+def test_the_tables_of_many_models_and_metrics_do_not_scroll_on_a_phone(count, predictions, visit):  # noqa: F811
+    models = {f"gradient_boosted_{k}": pl.col("s") > 0.3 + k / 20 for k in range(count)}
+    page = visit(pe.report(predictions, "y", y_pred=models).save, width=360)
+    for box in page.locator(":is(#overall, #models) .lookup .wide").all():
+        assert box.evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    page.locator("#models select").last.select_option(label="Recall")
+    headings = page.locator("#models thead").last.locator("th")
+    assert headings.filter(visible=True).all_inner_texts() == ["Difference", "Recall"]
+    assert page.evaluate(ASTRAY) == []
+    page.emulate_media(media="print")
+    assert headings.filter(visible=True).count() == headings.count()

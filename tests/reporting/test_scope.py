@@ -33,6 +33,14 @@ def test_the_pooled_keys_of_a_summary_are_the_first_caution():
     assert "pool the summary" not in body(pe.report(summary, **RECALL, by="day"))
 
 
+def test_a_verdict_on_pooled_periods_says_so_itself():
+    summary = pe.summarize(FRAME, "y", y_pred="p", by=["store_id", "day"])
+    text = body(pe.report(summary, **RECALL | {"at_least": {"recall": 0.1}}, by="store_id"))
+    assert "verdict, pooled over day: pass" in text
+    assert "is met when the rows are pooled over day." in text
+    assert "pooled over" not in body(pe.report(summary, **RECALL, by="day"))
+
+
 def test_two_models_share_a_caution_and_the_chart_of_intervals():
     frame = FRAME.with_columns(pl.when(pl.row_index() > 9).then("y"), q="p")
     report = pe.report(pe.summarize(frame, "y", y_pred=["p", "q"], metrics=["recall", "accuracy"]))

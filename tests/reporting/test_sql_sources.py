@@ -46,6 +46,15 @@ def test_the_table_is_read_at_most_twice_for_the_page_that_polars_gives(options,
     assert_frame_equal(report.estimates[columns], expected.estimates[columns], check_dtypes=False)
 
 
+def test_with_clusters_the_curves_and_counts_share_one_query(table, caplog):
+    options = BINARY | {"cluster": "w"}
+    with caplog.at_level(logging.DEBUG, "polars_eval.sql"):
+        report = pe.report(table, **options)
+    assert len(caplog.records) <= 3
+    columns = ["metric", "value", "low", "high"]
+    assert_frame_equal(report.estimates[columns], pe.evaluate(table, **options).lazy().collect()[columns])
+
+
 @pytest.mark.parametrize("options", [{"y_score": "crowded"}, {"y_score": "s", "exact": True}])
 def test_scores_that_bins_cannot_rank_are_ranked_in_the_engine(options, table):
     (value,) = pe.report(table, "y", metrics="roc_auc", **options).estimates["value"]

@@ -83,7 +83,8 @@ def drift(
       polars-eval drift today.csv --reference training.csv --columns age,income,score --at-most psi=0.25
       polars-eval drift days --reference january.parquet --columns score --rolling day=7d
     """
-    cluster, strata = table.columns.cluster, list(table.columns.strata)
+    cluster = table.columns.cluster
+    strata = table.columns.strata
     roles = dict.fromkeys(filter(None, [cluster, *strata]), Role.IDENTIFIER)
     roles |= dict.fromkeys(keys_of(table.slices.columns), Role.KEY) | dict.fromkeys(watched, Role.FEATURE)
     with progress("Reading"):

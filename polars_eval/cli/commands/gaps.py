@@ -131,19 +131,17 @@ def audit(
         min_share=options.pop("min_share"),
         min_size=options.pop("min_size"),
     )
-    if html and (within or over or kind != "ratio" or options["metrics"] or table.columns.value):
+    has_own_metric = options["metrics"] or table.columns.value
+    if html and (within or over or kind != "ratio" or has_own_metric):
         raise click.UsageError(
             "The report audits plain impact ratios, so --html does not go with --adjust-for, --within, "
             "--rolling, --kind difference, --metric or --value."
         )
-    of_page = given(**options) | comparison | asdict(gate) | given(favorable=favorable or "positive")
-    if options["metrics"] or table.columns.value:
-        if favorable:
-            raise click.UsageError(
-                "--favorable chooses the rate, so it does not go with --metric or --value."
-            )
-    else:
+    of_page = given(favorable=favorable or "positive", **options, **comparison) | asdict(gate)
+    if not has_own_metric:
         options["metrics"] = "rejection_rate" if favorable == "negative" else "selection_rate"
+    elif favorable:
+        raise click.UsageError("--favorable chooses the rate, so it does not go with --metric or --value.")
     with table.opened() as (frame, columns):
         rates = collected(pe.evaluate(frame, **columns, by=by, **given(**options)))
         rates = pe.standardize(rates, over) if over else rates

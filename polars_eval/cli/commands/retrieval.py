@@ -78,7 +78,8 @@ class _Files:
 
     def documents(self, argument: str, number: str, *, are_judged: bool) -> pl.LazyFrame:
         """Read judgements or a run: as a table if the file has a header, and as a TREC file otherwise."""
-        sources, dialect = open_files([argument]), replace(self.dialect, where=None)
+        sources = open_files([argument])
+        dialect = replace(self.dialect, where=None)
         if sources[0].format == "CSV":
             sources = plain_texts(sources, dialect.encoding)
             dialect = replace(dialect, encoding=None)
@@ -175,7 +176,8 @@ def retrieval(
       polars-eval retrieval qrels.txt run.txt --queries queries.csv --by language --at-least ndcg@10=0.4
       polars-eval retrieval qrels.txt old.txt new.txt --compare --at-least mrr_difference=-0.01
     """
-    names, query = _model_names(runs), options["query"]
+    names = _model_names(runs)
+    query = options["query"]
     roles = {
         **dict.fromkeys([options["cluster"], *options["strata"]], Role.IDENTIFIER),
         **dict.fromkeys(keys_of(by), Role.KEY),

@@ -35,9 +35,7 @@ _task = click.option(
 def _rule(chosen: dict[str, Any], confidence: float | None) -> Any:
     """The rule in `pe.rules` with the name of the flag that was given, or None if there is no such flag."""
     if len(chosen) > 1:
-        raise click.UsageError(
-            "Give one rule, not " + " and ".join(f"--{n.replace('_', '-')}" for n in chosen)
-        )
+        raise click.UsageError(f"Give one rule, not --{' and --'.join(chosen).replace('_', '-')}")
     if confidence is not None and not {"min_tpr", "max_fpr"} & set(chosen):
         raise click.UsageError("--confidence goes with --min-tpr or --max-fpr.")
     if not chosen:

@@ -46,6 +46,9 @@ class SummarySource(Source):
         self.schema = {name: contents.cells.schema[name] for name in self._metadata.by}
         self.resolution = self._metadata.bins
 
+    def stored_keys(self) -> list[pl.Series]:
+        return [self._contents.cells_with([name])[name].unique() for name in self._metadata.by]
+
     def resolve(self, arguments: Arguments, reserved: Collection[str]) -> EvalSpec:
         """The spec that the summary was made with, sliced by this call's `by`."""
         metadata = self._metadata

@@ -71,7 +71,8 @@ def _scan(
         case "Excel":
             read = read_workbook
         case _:
-            read, sources = scan_delimited, plain_texts(sources, dialect.encoding)
+            read = scan_delimited
+            sources = plain_texts(sources, dialect.encoding)
     grids = []
     for source in sources:
         with explain_read_errors(source):

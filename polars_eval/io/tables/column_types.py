@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from polars_eval.core.columns import column_named
+from polars_eval.core.nested_tables import struct_of
 from polars_eval.core.problems import Problem, arg
 from polars_eval.io.tables.notation import Notation, shows_decimal_comma
 from polars_eval.io.tables.request import ColumnRoles, Dialect, Role
@@ -68,7 +69,8 @@ class _Parser:
 
     def profile(self, cell: pl.Expr, role: Role) -> pl.Expr:
         """A Struct with the fields of `_Profile`."""
-        text, as_written = self.text(cell), self.text(cell, keep_markers=True)
+        text = self.text(cell)
+        as_written = self.text(cell, keep_markers=True)
         number = self.notation.parse(text)
         profile = {
             "has_words": self.is_word(cell).any(),
@@ -86,8 +88,7 @@ class _Parser:
             "all_plain_integers": _round_trips(text, pl.Int64).all(),
             "all_plain_floats": _round_trips(text, pl.Float64).all(),
         }
-        chosen = profile if role is Role.NUMBER else profile | more
-        return pl.struct([fact.alias(name) for name, fact in chosen.items()])
+        return struct_of(profile if role is Role.NUMBER else profile | more)
 
 
 _PLAIN_PARSER = _Parser(Notation(comma=False, confirmed=False), Dialect())
@@ -115,15 +116,15 @@ def infer_types(cells: pl.LazyFrame, roles: ColumnRoles, dialect: Dialect) -> pl
         if profiles[name].has_words and roles[name] is not Role.CONDITION:
             _refuse_stray_words(cells, name, roles[name], profiles[name], parser)
     outcomes = {name: profiles[name] for name, role in roles.items() if role is Role.OUTCOME}
-    columns = {}
+    columns = []
     for name, role in roles.items():
-        converted = _convert(name, role, profiles[name], parser, outcomes)
-        columns[name] = (
-            _as_text(cells, name, role, profiles[name], parser) if converted is None else converted
-        )
+        column = _convert(name, role, profiles[name], parser, outcomes)
+        if column is None:
+            column = _as_text(cells, name, role, profiles[name], parser)
+        columns.append(column.alias(name))
     if BLANK in cells.collect_schema() and all(each.has_empty for each in profiles.values()):
         cells = cells.remove(BLANK)
-    return cells.with_columns(column.alias(name) for name, column in columns.items())
+    return cells.with_columns(columns)
 
 
 def _profiles(cells: pl.LazyFrame, roles: ColumnRoles, parser: _Parser) -> dict[str, _Profile]:
@@ -184,19 +185,19 @@ def _refuse_stray_words(
         return
     location, text = _first_row(cells, parser.is_word(column_named(name)), name)
     problem = parser.notation.problem_with(text)
-    if problem is None and (role is Role.NUMBER or profile.has_numbers):
+    if problem is None:
+        if not (role is Role.NUMBER or profile.has_numbers):
+            return
         problem = Problem(
             "which is not a number",
             "correct it",
             f"pass {arg('missing', text)} if it means no value",
             "" if role is Role.NUMBER else f"pass {arg('text', name)} if the column holds labels",
         )
-    if problem is not None:
-        if role is Role.OUTCOME and (separator := separator_in(text)):
-            problem = Problem(
-                problem.cause, *problem.fixes, f"pass {arg('split', separator)} if it is a list of tags"
-            )
-        raise ValueError(problem.after(f"column `{name}` holds {text!r} in {location}, "))
+    fixes = list(problem.fixes)
+    if role is Role.OUTCOME and (separator := separator_in(text)):
+        fixes.append(f"pass {arg('split', separator)} if it is a list of tags")
+    raise ValueError(Problem(f"column `{name}` holds {text!r} in {location}, {problem.cause}", *fixes))
 
 
 def _is_text(name: str, profile: _Profile, dialect: Dialect) -> bool:
@@ -229,9 +230,8 @@ def _convert(
     if profile.all_plain_integers and profile.has_numbers:
         return text.cast(pl.Int64, strict=False)
     if role is Role.KEY:
-        return (
-            text.cast(pl.Float64, strict=False) if profile.all_plain_floats and profile.has_numbers else None
-        )
+        are_floats = profile.all_plain_floats and profile.has_numbers
+        return text.cast(pl.Float64, strict=False) if are_floats else None
     if _is_text(name, profile, parser.dialect):
         return None
     if not profile.has_numbers:
@@ -242,7 +242,8 @@ def _convert(
 
 def _as_text(cells: pl.LazyFrame, name: str, role: Role, profile: _Profile, parser: _Parser) -> pl.Expr:
     """A column as text. Whether `NA` is a label or a missing value is never guessed."""
-    cell, is_grid = column_named(name), ROW in cells.collect_schema()
+    cell = column_named(name)
+    is_grid = ROW in cells.collect_schema()
     is_label = role is Role.OUTCOME or (role is Role.KEY and is_grid)
     if is_label and profile.marker is not None and "" not in parser.dialect.missing:
         location, marker = _first_row(cells, cell.str.strip_chars() == profile.marker, name)

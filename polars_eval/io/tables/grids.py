@@ -59,9 +59,9 @@ def _best_header(candidates: Sequence[_Header], wanted: ColumnRoles, source: obj
     def fit(header: _Header) -> tuple[int, int, int]:
         n_present = count_present(header.names, wanted)
         width = sum(bool(name.strip()) for name in header.names)
-        return (
-            (n_present, -header.end, width) if n_present == len(wanted) else (n_present, width, -header.end)
-        )
+        if n_present == len(wanted):
+            return n_present, -header.end, width
+        return n_present, width, -header.end
 
     return max(candidates, key=fit)
 
@@ -71,43 +71,44 @@ def scan_delimited(source: InputFile, wanted: ColumnRoles, dialect: Dialect) -> 
     with source.path.open(encoding="utf-8-sig", newline="") as file:
         skipped = sum(1 for _ in islice(file, dialect.skip_rows))
         lines = list(islice(StringIO(file.read(_HEAD_CHARACTERS), newline=""), _HEAD_ROWS))
-    separators, quoting = dialect.separator or _SEPARATORS, dialect.quotes is not False
+    separators = dialect.separator or _SEPARATORS
+    quoting = dialect.quotes is not False
     candidates = [row for separator in separators for row in _header_candidates(lines, separator, quoting)]
     header = _best_header(candidates, wanted, source)
     hint = f"if the header was not found, see {arg('separator')}, {arg('skip_rows')} and {arg('encoding')}"
     positions = locate(header.names, wanted, source, "" if count_present(header.names, wanted) else hint)
+    rows_above = skipped + header.end
+    header_line = lines[header.end - 1]
     scan = partial(
         pl.scan_csv,
         source.path,
         glob=False,
         has_header=False,
-        eol_char="\r" if lines[header.end - 1].endswith("\r") else "\n",
-        skip_lines=skipped + header.end,
+        eol_char="\r" if header_line.endswith("\r") else "\n",
+        skip_lines=rows_above,
         missing_columns="insert",
         extra_columns="ignore",
     )
     whole_lines = scan(separator="\0", quote_char=None, schema={"line": pl.String})
     if dialect.quotes is None:
-        quoting = uses_quotes(source, whole_lines, lines[header.end - 1], header.separator)
-    short = short_rows(whole_lines, header.separator, quoting, header.width, skipped + header.end + 1)
+        quoting = uses_quotes(source, whole_lines, header_line, header.separator)
+    short = short_rows(whole_lines, header.separator, quoting, header.width, rows_above + 1)
     # Polars sees a row that is too long only if it reads every column, so one column past the last is read.
     schema = dict.fromkeys([*map(str, range(len(header.names))), SURPLUS], pl.String)
     body = scan(separator=header.separator, quote_char='"' if quoting else None, schema=schema)
-    cells = _cells(body, positions, skipped + header.end, source, dialect)
+    cells = _cells(body, positions, rows_above, source, dialect)
     cut_off = short.remove(BLANK)[ROW]
-    if len(cut_off) and not dialect.short_rows:
-        above_footer = cells.filter(pl.col(ROW) == cut_off[0]).collect().height
-        if above_footer:
-            raise ValueError(
-                Problem(
-                    f"row {cut_off[0]} of {source} has fewer values than the header has names, so the file "
-                    "may be cut off or a separator lost",
-                    "correct it",
-                    f"pass {arg('skip_footer', 1)} if it is a last line of text",
-                    f"pass {arg('short_rows', True)} if rows leave out their last values when those are "
-                    "empty",
-                )
+    # A short row in the footer is no longer among the cells.
+    if len(cut_off) and not dialect.short_rows and cells.filter(pl.col(ROW) == cut_off[0]).collect().height:
+        raise ValueError(
+            Problem(
+                f"row {cut_off[0]} of {source} has fewer values than the header has names, so the file may "
+                "be cut off or a separator lost",
+                "correct it",
+                f"pass {arg('skip_footer', 1)} if it is a last line of text",
+                f"pass {arg('short_rows', True)} if rows leave out their last values when those are empty",
             )
+        )
     if header.may_have_empty_rows(wanted):
         return cells.with_columns(pl.col(BLANK) & pl.col(ROW).is_in(short[ROW].implode()))
     return cells

@@ -1,6 +1,5 @@
 """From paths and patterns to local files of one format."""
 
-import glob
 import re
 import shutil
 import sys
@@ -17,7 +16,7 @@ from typing import IO, Any
 import polars as pl
 
 from polars_eval.core.problems import Problem, arg
-from polars_eval.io.folders import finished_files, is_hidden
+from polars_eval.io.folders import finished_files, is_hidden, matching_paths
 from polars_eval.io.tables.table_formats import DELTA, how_to_read, refuse_parts_of_tables, table_format
 
 _FORMATS = {
@@ -123,8 +122,8 @@ def _expand(argument: str, scratch: Path) -> list[InputFile]:
         return [InputFile(path, f"`{argument}`", scratch)]
     if path.is_dir():
         return [InputFile(file, f"`{file}`", scratch) for file in _tables_in(path)]
-    if matches := sorted(glob.glob(argument, recursive=True)):  # noqa: PTH207 (Path.glob needs a root)
-        return [source for match in matches if Path(match).exists() for source in _expand(match, scratch)]
+    if matches := matching_paths(argument):
+        return [source for match in matches for source in _expand(str(match), scratch)]
     fix = "download it first, or pipe it in as `-`" if "://" in argument else "check the path"
     raise FileNotFoundError(f"there is no file `{argument}`; {fix}")
 

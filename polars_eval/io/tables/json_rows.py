@@ -87,7 +87,8 @@ def _scan_lines(lines: Any) -> pl.LazyFrame:
 
 def _wanted_fields(records: Iterator[Any], wanted: ColumnRoles, source: InputFile) -> bytes:
     """The records as JSON Lines, without the fields that are not wanted."""
-    names, lines = set(map(normalized, wanted)), []
+    names = set(map(normalized, wanted))
+    lines = []
     is_wanted: dict[str, bool] = {}
     kinds: dict[str, type | None] = {}
     for number, record in enumerate(records, 1):
@@ -99,7 +100,8 @@ def _wanted_fields(records: Iterator[Any], wanted: ColumnRoles, source: InputFil
             if name not in is_wanted:
                 is_wanted[name] = normalized(name) in names
             if is_wanted[name] and value is not None:
-                kept[name], kind = value, type(value) if isinstance(value, dict | list) else None
+                kept[name] = value
+                kind = type(value) if isinstance(value, dict | list) else None
                 if kinds.setdefault(name, kind) is not kind:
                     raise ValueError(
                         f"field `{name}` mixes lists, objects or plain values, first in record {number} of "

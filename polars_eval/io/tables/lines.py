@@ -14,7 +14,8 @@ def uses_quotes(source: InputFile, lines: pl.LazyFrame, header: str, separator: 
     quoted value splits usually have too few separators. So if every line with an unpaired mark is a complete
     row, the marks are probably text, and treating them as quoting would silently merge rows.
     """
-    line, between = pl.col("line"), pl.escape_regex(separator)
+    line = pl.col("line")
+    between = pl.escape_regex(separator)
     value = rf'\s*"([^"]|"")*"\s*|[^"{between}]*'
     stray = lines.filter(line.str.contains('"', literal=True)).remove(
         line.str.contains(f"^({value})({between}({value}))*$")
@@ -48,12 +49,13 @@ def short_rows(
     Polars gives the same nulls for the values that such a row lacks as for empty cells.
     """
     line = pl.col("line").fill_null("")
-    marks = line.str.count_matches('"', literal=True) if quoting else pl.repeat(0, pl.len())
-    lines = lines.with_columns(is_open=marks.cum_sum() % 2 == 1)
+    is_open = pl.repeat(False, pl.len())
     unquoted = line
     if quoting:
+        is_open = line.str.count_matches('"', literal=True).cum_sum() % 2 == 1
         reopened = pl.when(pl.col("is_open").shift(fill_value=False)).then('"' + line).otherwise(line)
         unquoted = reopened.str.replace_all('"[^"]*"?', "")
+    lines = lines.with_columns(is_open=is_open)
     so_far = unquoted.str.count_matches(separator, literal=True).cast(pl.Int64).cum_sum()
     rows = lines.with_columns(so_far=so_far).remove("is_open").with_row_index(ROW, first_row)
     separators = pl.col("so_far") - pl.col("so_far").shift(fill_value=0)

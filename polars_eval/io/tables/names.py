@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -59,11 +58,13 @@ def field_paths(schema: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
 
 def select_wanted(frame: pl.LazyFrame, wanted: Collection[str], source: object) -> pl.LazyFrame:
     """The wanted columns or nested fields of a typed table, under the names that the user gave."""
-    names = field_paths(frame.collect_schema())
-    paths = list(names.values())
-    return frame.select(
-        reduce(lambda outer, field: outer.struct.field(field), paths[i][1:], column_named(paths[i][0])).alias(
-            name
-        )
-        for name, i in locate(list(names), wanted, source).items()
-    )
+    paths = field_paths(frame.collect_schema())
+    names = list(paths)
+    columns = []
+    for name, position in locate(names, wanted, source).items():
+        top, *fields = paths[names[position]]
+        column = column_named(top)
+        for field in fields:
+            column = column.struct.field(field)
+        columns.append(column.alias(name))
+    return frame.select(columns)

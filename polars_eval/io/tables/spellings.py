@@ -90,7 +90,8 @@ def _mixed_date_formats(values: Collection[str]) -> Iterator[tuple[str, str]]:
 def _nearly_same(labels: Collection[str]) -> Iterator[tuple[str, str]]:
     """Pairs such as Lose and Loss, but not Class1 and Class2, grade_a and grade_b, or male and female."""
     for first, second in combinations(sorted(labels) if 2 < len(labels) <= _FEW_LABELS else (), 2):
-        a, b = normalized(first), normalized(second)
+        a = normalized(first)
+        b = normalized(second)
         if (
             a != b
             and a.isalpha()

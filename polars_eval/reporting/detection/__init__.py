@@ -10,8 +10,9 @@ from polars_eval.reporting import findings, overview
 from polars_eval.reporting.checked import checked_section
 from polars_eval.reporting.content import Part, Row, Sentence
 from polars_eval.reporting.detection import mistakes, objects
-from polars_eval.reporting.detection.study import Study
+from polars_eval.reporting.detection.study import DetectorAssessment, Study
 from polars_eval.reporting.dots import bars
+from polars_eval.reporting.limits import Limits
 from polars_eval.reporting.models import Differences
 from polars_eval.reporting.page import Report, render
 from polars_eval.reporting.slices import slices_section
@@ -42,8 +43,9 @@ def detection_report(study: Study, judged: pl.DataFrame, limits: Row, facts: Map
         cautions = [Sentence(f"{capitalized(cause)}.") for cause in dict.fromkeys(map(value_text, causes))]
         # The remaining tables come from the same data, and would repeat these warnings.
         warnings.simplefilter("ignore", UserWarning)
-        assessment = study.assess(judged, limits)
-        differences, details = Differences(assessment, study.differences(), next(iter(study.models))), []
+        assessment = DetectorAssessment(study, judged, Limits(**limits))
+        differences = Differences(assessment, study.differences(), next(iter(study.models)))
+        details = []
         if overall["value"].count():
             details = [
                 findings.all_findings_section(assessment),
@@ -57,7 +59,8 @@ def detection_report(study: Study, judged: pl.DataFrame, limits: Row, facts: Map
         classes, weakest = objects.weakest_classes(study, assessment)
     worst = differences.clearest_chart() or weakest or findings.worst_slices(assessment)
     intervals = overview.intervals_chart(assessment, study.reviewed if assessment.models else None)
-    cluster, sizes = study.options.get("cluster"), overall.row(0, named=True)
+    cluster = study.options.get("cluster")
+    sizes = overall.row(0, named=True)
     units = f"Images with the same {value_text(cluster)} count" if cluster else "Each image counts"
     sampling = (
         f" {units} as one independent draw. AP tends to come out too high on few images, so its interval can "

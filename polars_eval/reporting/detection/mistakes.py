@@ -47,11 +47,12 @@ _OUTCOMES = {"fp": "False detections", "fn": "Missed objects", "tp": "Found obje
 
 def sections(study: Study) -> list[Section]:
     curves = {name: study.at_one_iou(detection.pr_table, found) for name, found in study.models.items()}
-    found, curve = study.models[study.reviewed], curves[study.reviewed]
-    match, counts = f"A match needs an IoU of {study.ious[0]:g}.", f"All detections{study.whose} count."
-    if curve["tp"].max() and math.isfinite(
-        cut := choose_threshold(curve, rules.maximize("f1"))["threshold"][0]
-    ):
+    found = study.models[study.reviewed]
+    curve = curves[study.reviewed]
+    match = f"A match needs an IoU of {study.ious[0]:g}."
+    counts = f"All detections{study.whose} count."
+    cut = choose_threshold(curve, rules.maximize("f1"))["threshold"][0] if curve["tp"].max() else math.inf
+    if math.isfinite(cut):
         found = found.filter(pl.col("score") >= cut)
         counts = (
             f"Detections{study.whose} count from a score of {threshold_text(cut)}, the threshold with the "
@@ -133,20 +134,23 @@ def _confusions(study: Study, found: pl.DataFrame) -> list[Part]:
 
 
 def _mistake(row: Row) -> list[Cell]:
-    true, predicted = value_text(row["true"]), value_text(row["predicted"])
+    true = value_text(row["true"])
+    predicted = value_text(row["predicted"])
     name = f"{true} missed" if predicted == _NOTHING else f"{true} taken for {predicted}"
     return [Cell(f"{predicted} detected falsely" if true == _NOTHING else name), count_cell(row["count"])]
 
 
 def _images(study: Study, found: pl.DataFrame) -> list[Part]:
-    matches, errors = study.at_one_iou(detection.match, found), pl.col("fp") + pl.col("fn")
+    matches = study.at_one_iou(detection.match, found)
+    errors = pl.col("fp") + pl.col("fn")
     worst = (
         matches.group_by("image_id")
         .agg((pl.col("outcome") == outcome).sum().alias(outcome) for outcome in _OUTCOMES)
         .filter(errors > 0)
         .sort(errors, "image_id", descending=[True, False])
     )
-    images, names = study.options["images"], {image: path.name for image, path in study.photos.items()}
+    images = study.options["images"]
+    names = {image: path.name for image, path in study.photos.items()}
     if "file_name" in images:
         names |= images.select("id", "file_name").drop_nulls().rows()
 
@@ -168,8 +172,10 @@ def _picture(study: Study, matches: pl.DataFrame, image: Any, title: str) -> Fig
     sides = (listed.get("width"), listed.get("height"))
     size = sides if all(isinstance(side, int | float) and 0 < side < math.inf for side in sides) else None
     try:
-        chart, note = boxes_to_shrink(matches, size, study.photos.get(image), _SMALLEST_SCALE), ""
+        chart = boxes_to_shrink(matches, size, study.photos.get(image), _SMALLEST_SCALE)
+        note = ""
     except (ValueError, OSError):
-        chart, note = boxes_to_shrink(matches, size, None, _SMALLEST_SCALE), "The photo could not be read"
+        chart = boxes_to_shrink(matches, size, None, _SMALLEST_SCALE)
+        note = "The photo could not be read"
     drawn = figure(chart, value_text(title), note, least_width=math.ceil(_SMALLEST_SCALE * chart.width))
     return drawn._replace(keeps_shape=True)

@@ -39,8 +39,11 @@ def sections(study: Study, assessment: Assessment) -> list[Section]:
     def section(anchor: str, title: str, intro: str, table: pl.DataFrame, heading: str) -> Section:
         """A chart of the first metric above a table of all metrics."""
         # The limits are not checked against these rows, so their charts mark the overall value instead.
-        own, parts = copy(assessment), []
-        own.unit, own.per_class, own.limits = "object", table is study.classes, Limits()
+        own = copy(assessment)
+        parts = []
+        own.unit = "object"
+        own.per_class = table is study.classes
+        own.limits = Limits()
         if table.height:
             view = EstimateView(own, study.shown(table.with_columns(n="support")), anchor)
             parts.append(view.part("", heading, anchor, [table["metric"][0]], own.reference_lines))

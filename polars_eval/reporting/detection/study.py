@@ -52,13 +52,17 @@ class Study:
     min_rows: int = MIN_ROWS
 
     def __post_init__(self) -> None:
-        given, names = self.options.get, list(self.models)
+        given = self.options.get
+        names = list(self.models)
         protocol = resolve_protocol(
             given("protocol", "coco"), given("iou_thresholds"), given("max_detections")
         )
-        self.ious, self.max_detections = protocol.iou_thresholds, max(protocol.max_detections, default=None)
-        self.tight_iou, self.sets = self.ious[len(self.ious) // 2], [(), *self.slicings]
-        self.compared_models, self.reviewed = names if len(names) > 1 else [], names[-1]
+        self.ious = protocol.iou_thresholds
+        self.max_detections = max(protocol.max_detections, default=None)
+        self.tight_iou = self.ious[len(self.ious) // 2]
+        self.sets = [(), *self.slicings]
+        self.compared_models = names if len(names) > 1 else []
+        self.reviewed = names[-1]
         self.whose = f" of {value_text(self.reviewed)}" if self.compared_models else ""
         self._detections = self.models if self.compared_models else self.models[self.reviewed]
 
@@ -134,24 +138,22 @@ class Study:
         table = self.scores(detection.compare).filter(is_headline)
         return split(self.shown(table.with_columns(p_adjusted=holm(pl.col("p_value")))), self.sets)
 
-    def assess(self, judged: pl.DataFrame, limits: Row) -> Assessment:
-        """The conclusions. `judged` is the command's result, and `limits` has the arguments of `check`."""
-        return DetectorAssessment(self, judged, Limits(**limits))
-
 
 class DetectorAssessment(Assessment):
-    """The conclusions from a `Study`."""
+    """The conclusions from a `Study`. `judged` is the command's result."""
 
-    unit, support_unit, usual_metrics = "image", "objects", ("AP",)
+    unit = "image"
+    support_unit = "objects"
+    usual_metrics = ("AP",)
 
     def __init__(self, study: Study, judged: pl.DataFrame, limits: Limits) -> None:
         shown = study.shown(study.estimates.filter(pl.col("metric").is_in(study.headline)))
         (_, self.headline), *self.slicings = split(shown, study.sets)
-        self.judged, self.overall = (
-            study.shown(judged).drop(BASELINE_MODEL, strict=False),
-            shown.filter(slicing=OVERALL),
-        )
-        self.models, self.limits, self.searched = study.compared_models, limits, {"AP": AP}
+        self.judged = study.shown(judged).drop(BASELINE_MODEL, strict=False)
+        self.overall = shown.filter(slicing=OVERALL)
+        self.models = study.compared_models
+        self.limits = limits
+        self.searched = {"AP": AP}
         self.confidence = study.options["confidence"]
         self.findings = DetectorSearch(
             truths=study.truths,

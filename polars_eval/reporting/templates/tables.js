@@ -1,4 +1,5 @@
 const contents = (element) => JSON.parse(element.querySelector(":scope > script").textContent);
+const isPhone = matchMedia("(max-width: 600px)").matches;
 
 // What is wider than the screen scrolls inside its own box, which the keyboard must be able to reach.
 function reachable(box) {
@@ -21,7 +22,7 @@ function download(text, name) {
 function connectTable(lookup) {
   const [tools, search, more] = [".tools", "input", "[data-more]"].map((part) => lookup.querySelector(part));
   if (!tools) return;
-  const first = Math.min(tools.dataset.first, matchMedia("(max-width: 600px)").matches ? 8 : Infinity);
+  const first = Math.min(tools.dataset.first, isPhone ? 8 : Infinity);
   const body = lookup.querySelector("tbody");
   const headings = [...lookup.querySelectorAll("thead th")];
   const rows = [...body.rows];
@@ -69,7 +70,30 @@ function connectTable(lookup) {
   show();
 }
 
+// On a phone, a table of models that would scroll sideways shows one column at a time.
+function addColumnChooser(lookup) {
+  const box = lookup.querySelector(".wide");
+  if (box.scrollWidth <= box.clientWidth + 1) return;
+  const { rows, tHead } = box.querySelector("table");
+  const chooser = Object.assign(document.createElement("select"), { className: "chooser", ariaLabel: "Column to show" });
+  const headings = [...tHead.rows[0].cells].slice(1);
+  chooser.append(...headings.map((cell) => new Option(cell.textContent, cell.cellIndex)));
+  // The table opens at a flagged column if it has one, and not at the number of rows.
+  const opening = box.querySelector("td:has(mark)") ?? box.querySelector("td:has(small)");
+  chooser.value = opening?.cellIndex ?? 1;
+  const show = () => {
+    for (const row of rows) {
+      for (const cell of row.cells) cell.classList.toggle("unchosen", ![0, +chooser.value].includes(cell.cellIndex));
+    }
+    reachable(box);
+  };
+  chooser.addEventListener("change", show);
+  box.before(chooser);
+  show();
+}
+
 document.querySelectorAll(".lookup").forEach(connectTable);
+if (isPhone) document.querySelectorAll(":is(#overall, #models) .lookup:has(.tools)").forEach(addColumnChooser);
 
 // A long list of sentences shows only its first ones, until the reader asks for the others.
 const FIRST_SENTENCES = 3;
