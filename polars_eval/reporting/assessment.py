@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_eval.analysis.fairness import Favorable
+from polars_eval.core.caching import cached_property
 from polars_eval.core.columns import column_named
 from polars_eval.core.slices import MODEL, SLICING, slicing_label
 from polars_eval.reporting.content import FLAG, Row, Texts
@@ -18,8 +19,10 @@ from polars_eval.results.slice_names import CLASS, SliceId, used_keys
 from polars_eval.results.text import level_text, value_text
 from polars_eval.search.findings import Finding, Findings
 from polars_eval.search.searched import SearchedMetric
+from polars_eval.search.shortlist import ListedFinding, shortlist
 
 _MOST_CHARTS = 6
+_MOST_LISTED = 8
 
 
 class Slicing(NamedTuple):
@@ -115,6 +118,11 @@ class Assessment(ABC):
     def found(self) -> Sequence[Finding]:
         """The findings, clearest first."""
         return self.findings.found if self.findings else ()
+
+    @cached_property
+    def listed(self) -> list[ListedFinding]:
+        """The findings at the top of the page, each with the others that it stands for."""
+        return shortlist(self.found, _MOST_LISTED)
 
     def finding_label(self, metric: str) -> str:
         """The word that marks a finding, which is "differs" if its metric has no direction."""

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -22,6 +24,10 @@ CLASS_SIZE = " class size"
 _MOST_DOTS = 12
 # The number of the first row of each slice, and of each slice and model.
 _SLICE, _LINE = " slice", " line"
+_EMPTY = Cell("")
+_OF_A_CELL = pl.selectors.by_name(
+    "metric", "value", "low", "high", "error_bound", "support", "note", FLAG, require_all=False
+)
 _DOWNLOADED = pl.selectors.by_name(
     *("metric", "value", "low", "high", "n", "n_missing", "support", "error_bound"),
     *("p_adjusted", "verdict", "reason", "note"),
@@ -96,20 +102,6 @@ class EstimateView:
         limit = limits.REPORT_SLICES
         most = max(limit.value // max(len(self._models), 1), 1)
         rows, total = self._worst(self._rows, [*self._assessment.charted(self._rows), *words][0], most)
-        lines = dict[int, dict[str, Row]]()
-        body = []
-        for row in rows.to_dicts():
-            lines.setdefault(row[_LINE], {})[row["metric"]] = row
-        is_text = all(rows.schema[key] in (pl.String, pl.Categorical) for key in self._keys)
-        for number, by_metric in lines.items():
-            own = list(by_metric.values())
-            size = max(row["n"] if row.get(CLASS_SIZE) is None else row[CLASS_SIZE] for row in own)
-            lost = max(row.get("n_missing") or 0 for row in own)
-            cells = (
-                each.cell(by_metric[name]) if name in by_metric else Cell("") for name, each in words.items()
-            )
-            name = Cell(self._name(own[0]), None if is_text else number)
-            body.append([name, count_cell(size, f"{count_text(lost)} missing" if lost else ""), *cells])
         if self._models and len(self._keys) > 1:
             heading += f", {MODEL}"
         header = [heading, self._assessment.size_heading, *(each.title for each in words.values())]
@@ -119,7 +111,34 @@ class EstimateView:
         keys = pl.selectors.by_name(self._keys)
         data = rows.sort(" row").select(keys, _DOWNLOADED - keys)
         data = data.with_columns((pl.selectors.float() - keys).round_sig_figs(7))
-        return Table(header, body, [*notes, denominators(words.values())], data, file)
+        return Table(header, self._body(rows, words), [*notes, denominators(words.values())], data, file)
+
+    def _body(self, rows: pl.DataFrame, words: Mapping[str, MetricWords]) -> list[list[Cell]]:
+        """A line for each slice and model: its name, its size, and a cell for each metric of `words`."""
+        figures = rows.select(_OF_A_CELL)
+        names = figures.columns
+
+        # Small slices often have the same figures, which are then worded only once.
+        @cache
+        def cell(values: tuple[Any, ...]) -> Cell:
+            row = dict(zip(names, values, strict=True))
+            return words[row["metric"]].cell(row)
+
+        cells = dict(zip(rows.select(_LINE, "metric").rows(), map(cell, figures.rows()), strict=True))
+        table = EstimateTable(rows)
+        lines = rows.with_columns(
+            pl.coalesce(table.number(CLASS_SIZE), "n").max().over(_LINE).alias("n"),
+            table.number("n_missing").max().over(_LINE),
+        ).filter(pl.col(_LINE).is_first_distinct())
+        is_text = all(rows.schema[key] in (pl.String, pl.Categorical) for key in self._keys)
+        return [
+            [
+                Cell(self._name(row), None if is_text else row[_LINE]),
+                count_cell(row["n"], f"{count_text(row['n_missing'])} missing" if row["n_missing"] else ""),
+                *(cells.get((row[_LINE], metric), _EMPTY) for metric in words),
+            ]
+            for row in lines.to_dicts()
+        ]
 
     def part(
         self, title: str, heading: str, file: str, charted: Texts, lines: Callable[[str], Mapping[str, float]]

@@ -27,9 +27,7 @@ from polars_eval.results.estimate_table import MAX_MISSING, EstimateTable
 from polars_eval.results.text import counted, joined, missing_text, value_text
 from polars_eval.search.findings import Finding
 from polars_eval.search.searched import CALIBRATION_GAP, OUTCOMES
-from polars_eval.search.shortlist import shortlist
 
-_MOST_LISTED = 8
 # For each favorable outcome, the kind of error that wrongly denies it to a person.
 _DENYING_ERROR = {"positive": "fnr", "negative": "fpr"}
 # These metrics change with a slice's class balance, even if the model is equally good everywhere.
@@ -132,7 +130,7 @@ def _search_text(assessment: Assessment) -> str:
 
 def findings_section(assessment: Assessment, first: Sequence[Part], picture: Figure | None) -> Section:
     """The findings. The parts that come `first` may say more, such as where a new model is worse."""
-    sentences = [_sentence(assessment, *each) for each in shortlist(assessment.found, _MOST_LISTED)]
+    sentences = [_sentence(assessment, *each) for each in assessment.listed]
     miscalibrated = assessment.findings.miscalibrated if assessment.findings else ()
     parts = [
         *first,
@@ -148,7 +146,7 @@ def worst_slices(assessment: Assessment, leader: str | None = None) -> Dots | No
     model = leader
     # Of the metrics of a class, recall shows best that the model passes it over.
     names = [*([] if assessment.untimed else ["recall"]), *assessment.charted(assessment.overall)]
-    listed = (finding for finding, _ in shortlist(assessment.found, _MOST_LISTED) if finding.place.keys)
+    listed = (finding for finding, _ in assessment.listed if finding.place.keys)
     if finding := next(listed, None):
         keys = set(finding.place.keys)
         model = finding.place.model

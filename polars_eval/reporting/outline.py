@@ -19,7 +19,7 @@ from polars_eval.plot.files import vega_bundle
 from polars_eval.reporting import amounts, checked, findings, mistakes, over_time, overview
 from polars_eval.reporting.audit import Audit, RatioOptions
 from polars_eval.reporting.cautions import overall_cautions, pooling_cautions
-from polars_eval.reporting.content import Part, Section
+from polars_eval.reporting.content import Figure, Part, Section
 from polars_eval.reporting.evaluation import Evaluation
 from polars_eval.reporting.limits import Limits
 from polars_eval.reporting.page import Report, render
@@ -300,7 +300,7 @@ def _page(
         first.append(Part(remark="No changes were sought, because the periods have no intervals."))
     first += [Part(sentences=pooling_cautions(evaluation)), comparison.summary()]
     leader = next(iter(comparison.ranked), None)
-    worst = differences.clearest_chart() or findings.worst_slices(evaluation, leader)
+    worst: Figure | None = differences.clearest_chart() or findings.worst_slices(evaluation, leader)
     if worst is None:
         worst = mistakes.error_rates_chart(featured) if has_outcomes else weakness
     intervals = overview.intervals_chart(evaluation, leader if len(evaluation.models) > 2 else None)

@@ -47,12 +47,14 @@ def test_the_table_is_read_at_most_twice_for_the_page_that_polars_gives(options,
 
 
 def test_with_clusters_the_curves_and_counts_share_one_query(table, caplog):
-    options = BINARY | {"cluster": "w"}
+    options = BINARY | {"cluster": "w", "by": "k"}
     with caplog.at_level(logging.DEBUG, "polars_eval.sql"):
         report = pe.report(table, **options)
+    # The others are for the call's metrics, and for those that are only searched.
     assert len(caplog.records) <= 3
     columns = ["metric", "value", "low", "high"]
-    assert_frame_equal(report.estimates[columns], pe.evaluate(table, **options).lazy().collect()[columns])
+    expected = pe.evaluate(table, **options).lazy().collect()
+    assert_frame_equal(report.estimates.filter(slicing="k")[columns], expected[columns])
 
 
 @pytest.mark.parametrize("options", [{"y_score": "crowded"}, {"y_score": "s", "exact": True}])
