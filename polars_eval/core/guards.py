@@ -35,6 +35,15 @@ VALUE = "<value>"
 ROUNDING_ERROR = 1e-6
 
 
+def _text_of(number: pl.Expr, texts: Sequence[str]) -> pl.Expr:
+    """The text with each `number`, a UInt8.
+
+    Polars ends an error with the expression that failed. It would print literal texts there, and so show the
+    messages of checks that passed, but it does not print the members of an Enum.
+    """
+    return number.cat.to(pl.Enum(texts)).cast(pl.String)
+
+
 @dataclass(frozen=True, eq=False)
 class Check:
     """`bad` is true on the rows that break a rule. `message` names the column, the cause and the fix.
@@ -60,7 +69,7 @@ class Check:
         # A regex replacement uses the value only once. With `format`, an eager query would compute it again
         # for each mention.
         template = (prefix + self.message).replace("$", "$$").replace(VALUE, "${0}")
-        return value.cast(pl.String).str.replace("(?s)^.*$", template)
+        return value.cast(pl.String).str.replace("(?s)^.*$", _text_of(pl.lit(0, pl.UInt8), [template]))
 
 
 def raise_first(table: pl.DataFrame, checks: Sequence[Check]) -> None:
@@ -76,15 +85,14 @@ def raise_first(table: pl.DataFrame, checks: Sequence[Check]) -> None:
             raise DataError(Problem.of(check.message).replacing(VALUE, value))
 
 
-def _first_failed(checks: Sequence[Check], marks: Sequence[pl.Expr]) -> pl.Expr:
-    """The mark of the first check that each row fails, or null."""
+def _first_failed(checks: Sequence[Check], messages: Sequence[str]) -> pl.Expr:
+    """For the first check that each row fails, the index of its message, or else null."""
     failed = []
-    for _, run in groupby(zip(checks, marks, strict=True), lambda pair: id(pair[0].screen)):
-        [(first, mark), *others] = run
-        branches: Any = pl.when(first.bad).then(mark)
-        for check, mark in others:
-            branches = branches.when(check.bad).then(mark)
-        failed.append(branches if first.screen is None else pl.when(first.screen).then(branches))
+    for _, [*run] in groupby(checks, lambda check: id(check.screen)):
+        branches: Any = pl
+        for check in run:
+            branches = branches.when(check.bad).then(pl.lit(messages.index(check.message), pl.UInt8))
+        failed.append(branches if run[0].screen is None else pl.when(run[0].screen).then(branches))
     return pl.coalesce(failed) if failed[1:] else failed[0]
 
 
@@ -106,18 +114,20 @@ def plain_errors() -> Iterator[None]:
         raise DataError(Problem.of(found.group(1))) from None
 
 
-def _guarded(value: pl.Expr, checks: Sequence[Check], alarm: pl.Expr | None, *, by_row: bool) -> pl.Expr:
-    """`value`, but raising an error if `alarm` is not null, or if a check that has a `value` fails."""
-    alarms = [] if alarm is None else [alarm]
-    alarms += [check.alarm(MESSAGE_MARK, by_row=by_row) for check in checks if check.value is not None]
+def _guarded(value: pl.Expr, checks: Sequence[Check], *, by_row: bool) -> pl.Expr:
+    """`value`, but raising an error if a check fails."""
+    alarms = [check.alarm(MESSAGE_MARK, by_row=by_row) for check in checks if check.value is not None]
+    if plain := [check for check in checks if check.value is None]:
+        messages = list(dict.fromkeys(check.message for check in plain))
+        # Rows carry a byte, because a column of text takes 16 bytes a row.
+        failed = _first_failed(plain, messages)
+        alarms.insert(0, _text_of(failed if by_row else failed.min(), [MESSAGE_MARK + m for m in messages]))
     return pl.when(true_or_raise(pl.coalesce(alarms))).then(value) if alarms else value
 
 
 def guard_rows(values: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """The per-row expression `values`, made to raise an error if any row fails a check."""
-    plain = [check for check in checks if check.value is None]
-    marks = [pl.lit(MESSAGE_MARK + check.message) for check in plain]
-    return _guarded(values, checks, _first_failed(plain, marks) if plain else None, by_row=True)
+    return _guarded(values, checks, by_row=True)
 
 
 def guard_term(term: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
@@ -141,13 +151,7 @@ def guard_term(term: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
 
 def guard(aggregate: pl.Expr, checks: Sequence[Check]) -> pl.Expr:
     """The expression `aggregate`, made to raise an error if any row of its group fails a check."""
-    plain, alarm = [check for check in checks if check.value is None], None
-    if plain:
-        # Rows carry a byte and only groups a message, because a column of text takes 16 bytes a row.
-        messages = {number: MESSAGE_MARK + check.message for number, check in enumerate(plain)}
-        failed = _first_failed(plain, [pl.lit(number, pl.UInt8) for number in messages]).min()
-        alarm = failed.replace_strict(messages, default=None, return_dtype=pl.String)
-    return _guarded(aggregate, checks, alarm, by_row=False)
+    return _guarded(aggregate, checks, by_row=False)
 
 
 def require_numbers(column: Column, what: str) -> None:

@@ -130,18 +130,13 @@ def score_expression(
     y_score: IntoColumn,
     options: LabelOptions,
     sample_weight: IntoColumn | None,
-    read: Callable[[Column, Column, LabelOptions], tuple[OneScore | ManyScores, list[Check]]] = read_scores,
-    more_options: Sequence[str] = (),
 ) -> pl.Expr:
     """The value that `build(scored rows, weight)` gives, guarded by its checks and those of the columns."""
 
     def resolve(truth: Column, score: Column, weights: Column | None) -> pl.Expr:
-        scored, checks = read(truth, score, options)
+        scored, checks = read_scores(truth, score, options)
         weight, weight_checks = guards.weights(weights)
         value, own_checks = build(scored, weight)
         return guards.guard(value, checks + own_checks + weight_checks)
 
-    takes = [*LabelOptions._fields, *more_options]
-    return with_dtypes(
-        resolve, name, takes=takes, y_true=y_true, y_score=y_score, sample_weight=sample_weight
-    )
+    return with_dtypes(resolve, name, y_true=y_true, y_score=y_score, sample_weight=sample_weight)

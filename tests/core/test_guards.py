@@ -33,6 +33,23 @@ def test_good_null_and_absent_rows_pass(engine, values, total):
     assert rows.select(guard_rows(X, CHECKS)).collect(engine=engine).to_series().to_list() == values
 
 
+@engines
+@pytest.mark.parametrize("guarded", [guard, guard_rows])
+def test_an_error_shows_only_the_message_of_the_check_that_failed(engine, guarded):
+    checks = [*CHECKS, CHECKS[1], Check(X > 9, f"{VALUE} breaks the last rule", X)]
+    with pytest.raises(pl.exceptions.InvalidOperationError) as error:
+        pl.LazyFrame({"x": [0, 1]}).select(guarded(X.max(), checks)).collect(engine=engine)
+    first_line, rest = str(error.value).split("\n", 1)
+    assert CHECKS[1].message in first_line
+    assert "rule" not in rest
+
+
+def test_a_ranking_expression_suggests_no_task_that_it_lacks():
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="other than 0 and 1") as error:
+        pl.DataFrame({"y": [0, 2], "s": [0.1, 0.2]}).select(pe.roc_auc("y", "s"))
+    assert "task=" not in str(error.value)
+
+
 def test_a_guard_streams():
     checks = [*CHECKS, Check(X > 9, f"{VALUE} is too large", X)]
     query = pl.LazyFrame({"x": [1], "g": [1]}).group_by("g").agg(guard(X.sum(), checks))

@@ -5,15 +5,17 @@ from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
+from polars_eval.core import guards
 from polars_eval.core.arithmetic import ratio, replace_undefined, weighted_mean, where
-from polars_eval.core.columns import Column, IntoColumn
+from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
 from polars_eval.core.labels import Label, PosLabel, has_class_scores, has_label_sets
 from polars_eval.core.nested_tables import field, implode_unordered, struct_of
 from polars_eval.core.options import require_choice, undefined_value
+from polars_eval.core.problems import caller_takes
 from polars_eval.inputs import label_sets
 from polars_eval.inputs.class_scores import class_scores
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, read_scores, score_expression
+from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, read_scores
 from polars_eval.metrics.confusion import SAMPLES_ONLY, Average
 from polars_eval.metrics.curve import Curve, RankingMetric
 
@@ -62,7 +64,13 @@ def _points(*, weighted: bool) -> dict[str, pl.Expr]:
     }
 
 
-def _rank(metric: RankingMetric, positive: pl.Expr, score: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+def _rank(
+    metric: RankingMetric,
+    positive: pl.Expr,
+    score: pl.Expr,
+    weight: pl.Expr | None,
+    checks: Sequence[Check] = (),
+) -> pl.Expr:
     """Sort each class separately and search one in the other. This is exact for ties and needs no argsort."""
 
     def formula(values: dict[str, pl.Expr]) -> pl.Expr:
@@ -71,7 +79,8 @@ def _rank(metric: RankingMetric, positive: pl.Expr, score: pl.Expr, weight: pl.E
 
     key = _descending_key(score) if weight is None else _with_weight(_descending_key(score), weight)
     usable = score.is_not_null() if weight is None else score.is_not_null() & weight.is_not_null()
-    classes = {"positives": positive, "negatives": ~positive}
+    # As an aggregation of their own, the checks would group every row a second time.
+    classes = {"positives": guards.guard_rows(positive, checks), "negatives": ~positive}
     keys = {name: implode_unordered(key.filter(rows & usable)).list.sort() for name, rows in classes.items()}
     sides = pl.list(struct_of(keys))
     if weight is not None:
@@ -202,22 +211,21 @@ def ranking_expression(
     takes_task: bool = False,
 ) -> pl.Expr:
     """The expression behind every public ranking function."""
-    options, averaging = LabelOptions.of(pos_label, labels, from_logits), ClassAveraging(multi_class, average)
-    averaging.checked()
+    options = LabelOptions.of(pos_label, labels, from_logits)
+    averaging = ClassAveraging(multi_class, average).checked()
     require_choice("task", task, [None, "multilabel"])
 
-    def read(
-        truth: Column, score: Column, options: LabelOptions
-    ) -> tuple[OneScore | ManyScores, list[Check]]:
+    def build(truth: Column, score: Column, weights: Column | None) -> pl.Expr:
+        rows: OneScore | ManyScores
         if task or (has_label_sets(truth) and has_class_scores(score.dtype)):
-            return _read_label_sets(truth, score, options, averaging, task)
-        return read_scores(truth, score, options)
-
-    def build(rows: OneScore | ManyScores, weight: pl.Expr | None) -> tuple[pl.Expr, list[Check]]:
+            with caller_takes([*options._fields, "task"] if takes_task else options._fields):
+                rows, checks = _read_label_sets(truth, score, options, averaging, task)
+        else:
+            rows, checks = read_scores(truth, score, options)
+        weight, weight_checks = guards.weights(weights)
         if isinstance(rows, ManyScores):
-            return _rank_classes(metric, rows, weight, averaging), []
-        return _rank(metric, rows.positive, rows.score.expr, weight), []
+            return guards.guard(_rank_classes(metric, rows, weight, averaging), checks + weight_checks)
+        return _rank(metric, rows.positive, rows.score.expr, weight, checks + weight_checks)
 
-    more_options = ["task"] if takes_task else []
-    value = score_expression(build, metric.name, y_true, y_score, options, sample_weight, read, more_options)
+    value = with_dtypes(build, metric.name, y_true=y_true, y_score=y_score, sample_weight=sample_weight)
     return replace_undefined(value, undefined_value(zero_division))
