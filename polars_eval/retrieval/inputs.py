@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any, get_args
@@ -13,13 +14,14 @@ from polars_eval.core.columns import Column, IntoColumn, column_named, resolve_c
 from polars_eval.core.errors import DataError, listed
 from polars_eval.core.guards import require_numbers
 from polars_eval.core.options import number, require_choice
-from polars_eval.core.plans import collect, require
+from polars_eval.core.plans import collect, require_whole
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import key_column
 from polars_eval.inputs.conversion import as_lazy
+from polars_eval.retrieval.documents import Names
 from polars_eval.retrieval.formulas import parse_rank_metrics
 from polars_eval.retrieval.ids import id_dtype
-from polars_eval.retrieval.rankings import Documents, Gain, Judgements, join_judged
+from polars_eval.retrieval.rankings import Gain, Scoring, require_overlap
 
 _JUDGED, _MISSING = " judged", " missing"
 # The names of columns in which the best result has the lowest number.
@@ -48,12 +50,18 @@ class _Table:
                 raise ValueError(Problem(f"{name} has no column `{column}`", fix))
         return cls(rows, name, {key: resolve_column(value, key, schema) for key, value in columns.items()})
 
-    def documents(self, number: str, dtypes: Mapping[str, pl.DataType], what: str) -> Documents:
+    def names(self, number: str) -> Names:
+        return Names(self.name, str(self.columns[number]))
+
+    def by_query(self, number: str, dtypes: Mapping[str, pl.DataType], what: str) -> pl.LazyFrame:
+        """A row for each `query`, with Lists of `doc` and `number`, which is the relevance or the score."""
         column = self.columns[number]
         require_numbers(column, what)
         ids = {argument: self.columns[argument].expr.cast(dtype) for argument, dtype in dtypes.items()}
         values = column.expr if column.dtype.is_numeric() else column.expr.cast(pl.Float64)
-        return Documents(self.rows.select(**ids, number=values), self.name, column)
+        return (
+            self.rows.select(**ids, number=values).drop_nulls("query").group_by("query").agg("doc", "number")
+        )
 
 
 def _is_table(value: object) -> bool:
@@ -121,10 +129,11 @@ def _is_ascending(score: IntoColumn, ascending: bool | None) -> bool | None:
     return None if name is not None and "score" not in name.casefold() else False
 
 
-def _refuse_repeats(counts: pl.DataFrame) -> None:
-    if (repeated := counts.filter(pl.col("rows") > 1)).height:
+def _check_queries(name: str, queries: pl.DataFrame) -> None:
+    if (repeated := queries.filter(pl.col("query").is_duplicated())).height:
         cause = f"{arg('queries')} repeats the query {repeated['query'][0]!r}"
         raise DataError(Problem(cause, "keep one row for each query"))
+    require_overlap(name, queries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +181,12 @@ def _with_columns_of(
     """Join columns of `queries` to `table`. `names` maps the user's column names to those in the plan."""
     columns = (column_named(name).alias(own) for name, own in names.items())
     rows = queries.rows.select(*columns, query=queries.columns["query"].expr.cast(dtype)).drop_nulls("query")
-    once = require(rows, _refuse_repeats, "query", pl.len().over("query").alias("rows"))
+    flags = pl.col("is_judged", "is_in_other").fill_null(False)
+    both = table.join(rows.with_columns(is_in_other=True), on="query", how="full", coalesce=True)
+    check = partial(_check_queries, queries.name)
+    checked = require_whole(both.with_columns(flags), check, "query", "is_judged", "is_in_other")
     # A query that is neither judged nor listed was not asked about.
-    return join_judged(table, once, queries.name).filter(pl.col("is_judged") | pl.col("is_in_other"))
+    return checked.filter(pl.any_horizontal(flags))
 
 
 def score_queries(
@@ -210,11 +222,11 @@ def score_queries(
         argument: id_dtype({f"{t.columns[argument]} of {t.name}": t.columns[argument].dtype for t in tables})
         for argument, tables in (("query", [judged, *runs, *listing]), ("doc", [judged, *runs]))
     }
-    grades = judged.documents("relevance", dtypes, "grades of relevance")
-    judgements = Judgements(grades, lowest, gain, _is_ascending(score, ascending))
+    grades = judged.by_query("relevance", dtypes, "grades of relevance").cache()
+    scoring = Scoring(asked, judged.names("relevance"), lowest, gain, _is_ascending(score, ascending))
     models = {name: f" model{index}" for index, name in enumerate(named or ["run"])}
     table, *others = (
-        judgements.values(each.documents("score", dtypes, "scores"), asked).select(
+        scoring.values(grades, each.by_query("score", dtypes, "scores"), each.names("score")).select(
             "query",
             "is_judged",
             pl.col("is_missing").alias(column + _MISSING),
