@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_eval.analysis.folds import over_folds
 from polars_eval.analysis.long_cells import LongCells
+from polars_eval.analysis.merged_counts import counts_of_rows, has_only_counts
 from polars_eval.analysis.pairing import LongModels, Paired, PairGroup, StackedPairs, WideCounts, WideModels
 from polars_eval.analysis.shared_clusters import shares_clusters, with_shared_clusters
 from polars_eval.analysis.shared_truth import TruthHashes
@@ -88,6 +89,20 @@ def _require_few_models(count: int) -> None:
     limits.MODELS.refuse_past(count, f"there are {count:,} models", "compare fewer at a time")
 
 
+def _model_names(spec: EvalSpec, slices: pl.DataFrame) -> pl.Series:
+    """The models in order. Those of a long table are read from its rows, unless an engine has listed them."""
+    if _MODELS not in slices.columns:
+        return pl.Series(spec.model_names or [model.name for model in spec.models])
+    names: pl.Series = slices[_MODELS][0]
+    if len(names) < 2:
+        raise DataError(
+            f"{spec.model_key} names fewer than two models ({listed(names)}); "
+            "pass the rows of all models in one table"
+        )
+    _require_few_models(len(names))
+    return names
+
+
 def _stacked(columns: Sequence[Columns], name: str, n_slices: int) -> Floats:
     """One column of every model, as an array by model and slice. Notes are given by their codes."""
     parts = (own.get(name, np.nan) for own in columns)
@@ -133,46 +148,43 @@ class _Comparison:
             gathered = slices.within_draws(gathered, self.plan.require_few_draws)
         return slices.map(self._rows, _NAMES | self.schema, gathered, self.seed)
 
-    def _models(self, sample: Sample, slices: pl.DataFrame) -> tuple[WideModels, pl.Series]:
-        if listed_names := sample.spec.model_names:
-            return LongCells(sample, len(listed_names)), pl.Series(listed_names)
-        if sample.spec.model_key is None:
-            kind = WideModels
-            if PAIR in sample.table.columns:
-                kind = StackedPairs
-            elif self.pairwise and "rows" in sample.table.columns and len(self.plan.statistics) == 1:
-                kind = WideCounts
-            names = pl.Series([model.name for model in sample.spec.models])
-            return kind(sample, len(names)), names
-        names = slices[_MODELS][0]
-        if len(names) < 2:
-            raise DataError(
-                f"{sample.spec.model_key} names fewer than two models ({listed(names)}); "
-                "pass the rows of all models in one table"
-            )
-        _require_few_models(len(names))
-        return LongModels(sample, names), names.cast(pl.String)
+    def _sample_of(self, request: MetricRequest, sample: Sample) -> Sample:
+        """The cells that a metric reads. Count metrics do not need the rows that others have kept apart."""
+        own, spec = sample.read_by(request), sample.spec
+        are_rows = "rows" not in own.table.columns and spec.cluster is None and spec.model_key is None
+        if are_rows and spec.task != "multilabel" and self.plan.by_metric[request.name] == self.plan.counts:
+            return own.shared(counts_of_rows)
+        return own
+
+    def _models(self, sample: Sample, names: pl.Series) -> WideModels:
+        if sample.spec.model_names:
+            return LongCells(sample, len(names))
+        if sample.spec.model_key is not None:
+            return LongModels(sample, names)
+        if PAIR in sample.table.columns:
+            return StackedPairs(sample, len(names))
+        kind = WideCounts if has_only_counts(self.plan, sample) else WideModels
+        return kind(sample, len(names))
 
     def _rows(self, sample: Sample, slices: pl.DataFrame) -> GroupResults:
         """The kernel: one row for each slice, pair and metric, in that order."""
-        by_sample = defaultdict[Sample, list[MetricRequest]](list)
-        for request in self.requests:
-            by_sample[sample.read_by(request)].append(request)
-        matched = {own: self._models(own, slices) for own in by_sample}
-        names, n_slices, tables = next(iter(matched.values()))[1], sample.n_slices, []
+        models = _model_names(sample.spec, slices)
+        names, tables = models.cast(pl.String), []
         pairs = np.array(self.choose(names.to_list()))
         size = len(pairs) * len(self.requests) * slices["n_slices"][0]
         limits.CELLS.refuse_past(size, f"the pairs of models make {size:,} rows", "slice by fewer keys")
+        by_sample = defaultdict[Sample, list[MetricRequest]](list)
+        for request in self.requests:
+            by_sample[self._sample_of(request, sample)].append(request)
         for own, requests in by_sample.items():
-            groups = list(matched[own][0].groups(pairs, pairwise=self.pairwise))
-            tables += in_parallel(partial(self._of_group, requests, n_slices, len(pairs)), groups)
+            groups = list(self._models(own, models).groups(pairs, pairwise=self.pairwise))
+            tables += in_parallel(partial(self._of_group, requests, sample.n_slices, len(pairs)), groups)
         in_order = pl.col("metric").cast(pl.Enum([request.name for request in self.requests]))
         table = pl.concat(tables).sort("order", in_order)
-        old, new = pairs[table["order"].to_numpy() % len(pairs)].T
-        named = names.gather(old).alias(OLD), names.gather(new).alias(NEW)
-        is_shared = pl.lit(pl.Series(shares_clusters(slices)[table["order"].to_numpy() // len(pairs)]))
-        note = pl.coalesce("note", Note.SHARED_CLUSTERS.where(is_shared))
-        return table.with_columns(*named, note), len(pairs) * len(self.requests)
+        of_slice, of_pair = np.divmod(table["order"].to_numpy(), len(pairs))
+        old, new = (names.gather(side) for side in pairs[of_pair].T)
+        note = pl.coalesce("note", Note.SHARED_CLUSTERS.where(pl.lit(shares_clusters(slices)[of_slice])))
+        return table.with_columns(old.alias(OLD), new.alias(NEW), note), len(pairs) * len(self.requests)
 
     def _of_group(
         self, requests: Sequence[MetricRequest], n_slices: int, n_pairs: int, group: PairGroup
@@ -304,8 +316,9 @@ def require_shared_examples(table: pl.LazyFrame, spec: EvalSpec, *, of_all: bool
     """
 
     def check(rows: pl.DataFrame) -> None:
-        used = rows.group_by(OLD, NEW, maintain_order=True).agg(pl.col("n").sum())
-        for old, new, _ in used.filter(n=0).head(1).rows():
+        disjoint = rows.group_by(OLD, NEW, maintain_order=True).sum().filter(n=0)
+        if disjoint.height:
+            old, new, _ = disjoint.row(0)
             which = (
                 f"no example has rows of all models in {spec.model_key}"
                 if of_all

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from polars_eval.analysis.merged_counts import CountCells, distinct_rows
 from polars_eval.analysis.shared_truth import require_shared_truth, require_shared_weights
 from polars_eval.core.arrays import Flags, Floats, Indices, Numbers, representatives, sum_by
 from polars_eval.core.caching import cached_property
@@ -21,7 +22,7 @@ from polars_eval.inference.influence import Influence
 from polars_eval.inference.intervals import bessel_correction
 from polars_eval.inference.strata import Strata
 from polars_eval.inference.units import CellUnits
-from polars_eval.statistics.counts.confusion_counts import NAME, ConfusionCounts
+from polars_eval.statistics.counts.confusion_counts import NAME
 from polars_eval.statistics.sample import GIVEN, PAIR, STRATUM, STRATUM_SIZE, Sample, of_model
 
 # Few enough rows to stay in the processor's cache.
@@ -200,43 +201,32 @@ class WideCounts(WideModels):
     """The models of a wide table of counts. Most of its cells are alike in the labels of any two models."""
 
     @cached_property
-    def _kinds(self) -> tuple[pl.DataFrame, Indices, pl.DataFrame, Indices]:
-        """The distinct keys of no model and the index of each cell's, then the same for a model's keys."""
-        common, own = self._common_and_own_columns
-        keys = common.drop(ConfusionCounts.merge, strict=False).with_columns(self.sample.table["slice"])
-        own_keys, of_models = _distinct_rows(pl.concat(own))
-        return *_distinct_rows(keys), own_keys, of_models.reshape(self.n_models, -1)
+    def _cells(self) -> CountCells:
+        return CountCells.of(self._common_and_own_columns[0].with_columns(self.sample.table["slice"]))
+
+    @cached_property
+    def _labels(self) -> tuple[pl.DataFrame, Indices]:
+        """The distinct rows of the models' own columns, and the index of that row by model and cell."""
+        labels, indices = distinct_rows(pl.concat(self._common_and_own_columns[1]))
+        return labels, indices.reshape(self.n_models, -1)
 
     @property
     def _rows_of_a_model(self) -> int:
-        common, _, own, _ = self._kinds
-        return min(common.height * own.height**2, self.sample.table.height)
+        return min(self._cells.keys.height * self._labels[0].height ** 2, self.sample.table.height)
 
     def _stacked(self, pairs: Indices) -> WideModels:
-        """As for other models, with the cells merged that are alike for the pair."""
-        whole, size = self.sample, self._rows_of_a_model
-        if size == whole.table.height:
+        """As for other models, but cells are merged if they are alike for the pair."""
+        whole, cells, (labels, indices) = self.sample, self._cells, self._labels
+        if self._rows_of_a_model == whole.table.height:
             return super()._stacked(pairs)
-        common, of_cells, own, of_models = self._kinds
-        counts = whole.table.select(pl.selectors.by_name(ConfusionCounts.merge, require_all=False))
-        values, shape = counts.to_numpy().T.astype(np.float64), (common.height, own.height, own.height)
-        merged = (
-            (of_cells * own.height + of_models[old]) * own.height + of_models[new] for old, new in pairs
-        )
-        sums = np.hstack([[np.bincount(cells, each, size) for each in values] for cells in merged])
-        table = pl.DataFrame(sums.T, counts.columns, orient="row").cast(counts.schema).with_row_index()
-        table = table.filter(pl.col("rows") > 0)
-        pair, cell, *sides = np.unravel_index(table.drop_in_place("index"), (len(pairs), *shape))
-        table = table.hstack(common[cell].with_columns(pl.col("slice") + pair * whole.n_slices))
-        for side, kinds in enumerate(sides):
-            table = table.hstack(own[kinds].rename(partial(of_model, index=side)))
+        count = labels.height
+        sums = [cells.sums(indices[old] * count + indices[new], count**2) for old, new in pairs]
+        groups, table = cells.merged(np.hstack(sums))
+        pair, *sides = np.unravel_index(groups, (len(pairs), count, count))
+        table = table.with_columns(pl.col("slice") + pair * whole.n_slices)
+        for side, own in enumerate(sides):
+            table = table.hstack(labels[own].rename(partial(of_model, index=side)))
         return WideModels(replace(whole, table=table, n_slices=len(pairs) * whole.n_slices), 2)
-
-
-def _distinct_rows(table: pl.DataFrame) -> tuple[pl.DataFrame, Indices]:
-    """The distinct rows, and for each row its index among them."""
-    firsts, indices = numbered(representatives(table.to_struct()))
-    return table.filter(firsts), indices
 
 
 class StackedPairs(WideModels):

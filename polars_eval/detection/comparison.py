@@ -225,7 +225,7 @@ def _differences(
             "candidate": candidate.value,
             "support": candidate.support,
             "confidence": confidence or np.nan,
-            "note": results.notes(candidate).followed_by(Note.LOST_IMAGES.text(), is_cut_short),
+            "note": results.notes(candidate).followed_by(Note.LOST_IMAGES, is_cut_short),
             DIRECTION: Notes(count, "higher"),
         }
         if confidence is not None and jackknife is not None:

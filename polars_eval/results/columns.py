@@ -1,6 +1,7 @@
 """The columns of the estimates table, which `evaluate` returns, and how a kernel fills them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 import polars as pl
@@ -44,29 +45,28 @@ class Notes:
     """
 
     def __init__(self, n_slices: int, text: str | None = None) -> None:
-        self._entries: list[tuple[Note | str | None, Sequence[object]]] = [(text, ())]
+        self._texts = [text]
         self.codes, self.always = np.zeros(n_slices, np.int64), ""
 
     def add(self, note: Note | str, where: Flags | bool = True, *details: object) -> None:
         """Set a text, or a note with its `details`, for the slices in `where` that have no text yet."""
         if np.count_nonzero(where):
-            self.codes[where & (self.codes == 0)] = len(self._entries)
-        self._entries.append((note, details))
+            self.codes[where & (self.codes == 0)] = len(self._texts)
+        self._texts.append(note.text(*details) if isinstance(note, Note) else note)
 
     def first_of(self, codes: Floats) -> "Notes":
         """Combine several notes that have the same texts as these, keeping the earliest text for each slice.
 
         `codes` has one row for each of the notes, and one column for each slice.
         """
-        found, no_text = Notes(0), len(self._entries)
-        found._entries, found.always = list(self._entries), self.always
+        found, no_text = deepcopy(self), len(self._texts)
         found.codes = np.where(codes == 0, no_text, codes).min(0).astype(np.int64) % no_text
         return found
 
-    def followed_by(self, text: str, where: Flags) -> "Notes":
-        """These notes, with `text` after any other in the slices `where`. Nothing can be added afterwards."""
+    def followed_by(self, note: Note, where: Flags) -> "Notes":
+        """These notes, with `note` after any other in the slices `where`. Nothing can be added afterwards."""
         found, texts = Notes(0), self.texts
-        found._entries = [(each, ()) for each in (*texts, *(_followed(own, text) for own in texts))]
+        found._texts = texts + [_followed(own, note.text()) for own in texts]
         found.codes = self.codes + where * len(texts)
         return found
 
@@ -77,10 +77,8 @@ class Notes:
 
     @property
     def texts(self) -> list[str | None]:
-        """The text of each code up to the highest that occurs, with `always` appended."""
-        entries = self._entries[: self.codes.max(initial=0) + 1]
-        texts = (note.text(*details) if isinstance(note, Note) else note for note, details in entries)
-        return [_followed(text, self.always) for text in texts]
+        """The text of each code, with `always` appended."""
+        return [_followed(text, self.always) for text in self._texts]
 
 
 def _followed(*texts: str | None) -> str | None:
@@ -95,13 +93,13 @@ def stack_metrics(
     n_slices: int, metrics: Mapping[str, Columns], schema: Mapping[str, pl.DataType]
 ) -> pl.DataFrame:
     """Combine the metrics' columns into a table with one row for each slice and metric. NaN becomes null."""
-    names = pl.Series("metric", list(metrics), pl.String)
-    table = [names[np.tile(np.arange(len(metrics), dtype=np.uint32), n_slices)]]
-    for name, dtype in list(schema.items())[1:]:
-        table.append(
-            _stacked_column(name, dtype, [columns.get(name) for columns in metrics.values()], n_slices)
-        )
-    return pl.DataFrame(table)
+    names = pl.Series("metric", list(metrics), pl.String).gather(np.tile(np.arange(len(metrics)), n_slices))
+    others = (
+        _stacked_column(name, dtype, [columns.get(name) for columns in metrics.values()], n_slices)
+        for name, dtype in schema.items()
+        if name != "metric"
+    )
+    return pl.DataFrame([names, *others])
 
 
 def _stacked_column(

@@ -100,5 +100,5 @@ def with_losses(
     of_weight = of_weight.repeat(len(samples[0].classes) if per_class else 1)
     for note, where in ((Note.LOST_CLASS, of_class), (Note.LOST_WEIGHT, of_weight)):
         own = np.resize(where, len(notes.codes)) if entries is None else where[entries]
-        notes = notes.followed_by(note.text(), own)
+        notes = notes.followed_by(note, own)
     return notes

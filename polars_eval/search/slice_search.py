@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, combinations
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_eval.analysis.merged_counts import CountCells, distinct_rows, has_only_counts
 from polars_eval.core.arrays import Indices
 from polars_eval.core.errors import DataError
 from polars_eval.core.plans import in_parallel
@@ -21,25 +23,15 @@ from polars_eval.search.sides import HeldCells, SourceRows
 from polars_eval.statistics.sample import Sample
 
 Rows = HeldCells | SourceRows
+Features = tuple[int, ...]
+# Slicings are estimated together up to this many cells, as an estimate takes milliseconds however few it has.
+_CELLS_AT_ONCE, _COST_OF_MERGING_IN_CELLS = 300_000, 30_000
+# Slicings with more combinations of levels than this, and than cells, keep only those that occur.
+_MOST_COMBINATIONS = 10_000
 
 
-def _by_levels(whole: Sample, features: Sequence[int], shape: Sequence[int]) -> tuple[Indices, Sample]:
-    """Slice the sample by some features, and give each slice's levels and the sliced sample.
-
-    `shape` has each feature's number of levels. If there are many combinations, only those that occur are
-    kept.
-    """
-    keys = whole.table.select(map(key_column, features))
-    if np.prod(shape, dtype=np.float64) > max(keys.height, 10_000):
-        occurring = keys.unique().sort(pl.all())
-        numbered = keys.join(occurring.with_row_index(), on=keys.columns, how="left", maintain_order="left")
-        levels, slices = occurring.to_numpy(), numbered["index"].to_numpy().astype(np.int64)
-    else:
-        levels, slices = np.indices(shape).reshape(len(shape), -1).T, np.zeros(keys.height, np.int64)
-        for key, width in zip(keys, shape, strict=True):
-            slices *= width
-            slices += key.to_numpy()
-    return levels, replace(whole, table=whole.table.with_columns(slice=slices), n_slices=len(levels))
+def _count_cells(whole: Sample) -> CountCells:
+    return CountCells.of(whole.table.drop("slice", *whole.spec.key_columns, strict=False))
 
 
 class Tested(NamedTuple):
@@ -72,27 +64,69 @@ class Search(RestComparison):
             cause = f"{arg('cluster')} has only one value, so no slice can be tested"
             raise DataError(Problem(cause, "name a column that tells independent groups of rows apart"))
 
-    def _screen(self, rows: Rows, slicings: Sequence[tuple[int, ...]], min_size: int) -> list[Tested]:
+    def _shape(self, features: Features) -> list[int]:
+        """The number of levels of each feature, with the last one that holds the rows not searched."""
+        return [self.levels[feature] + 1 for feature in features]
+
+    def _size(self, features: Features, cells: Sample) -> int:
+        """The most cells that a slicing has. Counts are merged if that leaves far fewer."""
+        height = cells.table.height
+        if not has_only_counts(self.plan, cells):
+            return height
+        merged = prod(self._shape(features)) * cells.shared(_count_cells).keys.height
+        return merged if merged + _COST_OF_MERGING_IN_CELLS < height else height
+
+    def _by_levels(self, features: Features, cells: Sample) -> tuple[Indices, pl.DataFrame]:
+        """The levels of each slice by these features, and the cells with their `slice`."""
+        keys, shape = cells.table.select(map(key_column, features)), self._shape(features)
+        if prod(shape) > max(keys.height, _MOST_COMBINATIONS):
+            occurring, slices = distinct_rows(keys)
+            levels = occurring.to_numpy()
+        else:
+            levels, slices = np.indices(shape).reshape(len(shape), -1).T, np.zeros(keys.height, np.int64)
+            for key, width in zip(keys, shape, strict=True):
+                slices *= width
+                slices += key.to_numpy()
+        table = cells.table.drop(cells.spec.key_columns, strict=False)
+        if self._size(features, cells) < keys.height:
+            counts = cells.shared(_count_cells)
+            slices, table = counts.merged(counts.sums(slices, len(levels)))
+        return levels, table.with_columns(slice=slices)
+
+    def _screen(self, rows: Rows, slicings: Sequence[Features], min_size: int) -> list[Tested]:
         """Test every slice of these slicings that is large enough against the approximate rest of `rows`."""
         all_rows, *samples = rows.cells([(), *slicings])
         whole = self.estimate(all_rows)[1]
 
-        def of_slicing(features: tuple[int, ...], cells: Sample) -> list[tuple[Tested, bool]]:
-            counts = [self.levels[feature] for feature in features]
-            levels, sample = _by_levels(cells, features, [count + 1 for count in counts])
+        def of_batch(batch: slice) -> list[tuple[Tested, bool]]:
+            tables, parts, is_searched = [], [], list[bool]()
+            for features, cells in zip(slicings[batch], samples[batch], strict=True):
+                levels, table = self._by_levels(features, cells)
+                start = len(is_searched)
+                tables.append(table.with_columns(table["slice"] + start))
+                parts.append((features, levels, slice(start, start + len(levels))))
+                is_searched += (levels + 1 < self._shape(features)).all(1).tolist()
+            table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
+            sample = replace(all_rows, table=table, n_slices=len(is_searched))
             sides = self.estimate(sample)[1]
             is_sized = (sample.n >= min_size) & (sample.n < all_rows.n)
-            kept = np.flatnonzero((levels < counts).all(1) & is_sized & ~np.isnan(sides.value))
-            part = sides.take(kept)
+            is_kept = is_sized & is_searched & ~np.isnan(sides.value)
+            candidates = (
+                tuple(zip(features, row, strict=True))
+                for features, levels, span in parts
+                for row in levels[is_kept[span]].tolist()
+            )
+            part = sides.take(np.flatnonzero(is_kept))
             results = worse_than_rest(part, whole.without(part), self.sign, is_share=self.is_share)
-            candidates = (tuple(zip(features, row, strict=True)) for row in levels[kept].tolist())
             # A large slice moves the threshold of the whole table, so its rest must be computed exactly.
             moves = (part.weight > whole.weight / 5) & self.request.record.estimates_threshold
             return list(
                 zip(map(Tested, candidates, *(each.tolist() for each in results)), moves, strict=True)
             )
 
-        found = in_parallel(lambda each: of_slicing(*each), list(zip(slicings, samples, strict=True)))
+        step = _CELLS_AT_ONCE // max(1, *map(self._size, slicings, samples))
+        step = max(min(step, len(slicings) // pl.thread_pool_size()), 1)
+        found = in_parallel(of_batch, [slice(start, start + step) for start in range(0, len(slicings), step)])
         return [self._exactly(rows, each.candidate) if moves else each for each, moves in chain(*found)]
 
     def against_rest(self, sample: Sample) -> tuple[Estimate, float, float]:

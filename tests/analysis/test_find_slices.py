@@ -1,12 +1,15 @@
 from datetime import date, datetime, timedelta
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
 from benchmarks.simulation.findings import FEATURES, searched_frame
+from polars_eval.search import slice_search
 
 ROWS = 2400
 PLACE = np.arange(ROWS)
@@ -135,3 +138,25 @@ def test_a_slice_counts_its_missing_rows_and_only_missing_rows_are_no_clean_resu
     assert pe.find_slices(frame, "y", **call).select("n", "n_missing").rows() == [(90, 10)]
     with pytest.raises(pe.DataError, match="every row has a null"):
         pe.find_slices(frame.head(20), "y", **call)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [("accuracy", {"sample_weight": "w"}), ("recall", {"cluster": "user"}), ("roc_auc", {})],
+    ids=str,
+)
+def test_slicings_that_are_estimated_together_give_what_each_gives_alone(metric, options, monkeypatch):
+    rng, size, names = np.random.default_rng(0), 4000, ["a", "b", "c"]
+    columns = {name: rng.integers(4, size=size) for name in names}
+    frame = pl.DataFrame(columns | {"y": rng.random(size) < 0.4, "user": rng.integers(300, size=size)})
+    score = (0.5 * pl.col("y") + rng.random(size)) / 1.5
+    frame = frame.with_columns(s=pl.when(a=1, c=2).then(1 - score).otherwise(score), w=rng.random(size))
+    threshold = None if metric == "roc_auc" else 0.5
+    options = {"y_score": "s", "threshold": threshold, "features": names, "metric": metric, **options}
+    monkeypatch.setattr(slice_search, "_COST_OF_MERGING_IN_CELLS", 0)
+    together = pe.find_slices(frame, "y", **options)
+    assert together["slice"].to_list() == ['"a" = 1 AND "c" = 2']
+    assert_frame_equal(together, pe.find_slices(duckdb.from_arrow(frame.to_arrow()), "y", **options))
+    monkeypatch.setattr(slice_search, "_CELLS_AT_ONCE", 0)
+    monkeypatch.setattr(slice_search, "_COST_OF_MERGING_IN_CELLS", size)
+    assert_frame_equal(together, pe.find_slices(frame, "y", **options))
