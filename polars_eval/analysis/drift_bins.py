@@ -43,7 +43,10 @@ def _spelling_range(values: Floats) -> Bounds:
     Arithmetic changes the 16th digit, and a 0.1 that was once a Float32 has become 0.10000000149.
     """
     single = values.astype(np.float32)
-    widened, decimal = single.astype(np.float64), single.astype(str).astype(np.float64)
+    widened, decimal = (
+        single.astype(np.float64),
+        pl.Series(single).cast(pl.String).cast(pl.Float64).to_numpy(),
+    )
     has_both = ((values == widened) | (values == decimal)) & (values % 1 != 0)
     spellings = np.where(has_both, [widened, decimal], values)
     slack = np.abs(values) * np.finfo(np.float64).resolution

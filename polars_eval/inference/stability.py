@@ -47,7 +47,7 @@ def _null_moments(groups: Indices, total: Floats, share: Floats, size: int) -> t
     is_sparse = total * share < _FULL_BIN
     trials, chance = np.maximum(total[is_sparse].round(), 1), share[is_sparse]
     mass, moments = (1 - chance) ** trials, np.zeros((4, len(trials)))
-    for count in range(_MAX_SPARSE_COUNT + 1):
+    for count in range(min(_MAX_SPARSE_COUNT, int(trials.max(initial=0))) + 1):
         d, x = _deviance(np.minimum(count, trials), trials, chance), count - trials * chance
         moments += mass * np.stack([d, d * d, d * x, d * x * x])
         mass = mass * np.maximum(trials - count, 0) / (count + 1) * chance / (1 - chance)

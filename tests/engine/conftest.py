@@ -11,6 +11,8 @@ from tests.engine.servers import mysql_server, postgres_server, spark_cluster
 
 EMBEDDED = ["duckdb", "sqlite"]
 SERVERS = SPARK, POSTGRES = [pytest.param(name, marks=pytest.mark.engines) for name in ("spark", "postgres")]
+# Ibis takes seconds to compile a large query, so a test that is not about dialects runs with the servers.
+SLOW_SQLITE = pytest.param("sqlite", marks=pytest.mark.engines)
 
 
 def without_spark(fixture, *others):

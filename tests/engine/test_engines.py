@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import polars_eval as pe
-from tests.engine.conftest import without_spark
+from tests.engine.conftest import SERVERS, SLOW_SQLITE, without_spark
 
 RANKING = ["roc_auc", "average_precision", "ks_statistic", pe.metric("roc_auc", max_fpr=0.3, name="partial")]
 BINARY = ["tp", "fp", "fn", "tn", "recall", "f1", "mcc", "log_loss", "brier", "calibration_error", *RANKING]
@@ -74,6 +74,7 @@ def test_exact_auc_and_its_interval_equal_those_of_polars(load_elsewhere, rows, 
 
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("load_elsewhere", ["duckdb", SLOW_SQLITE, *SERVERS], indirect=True)
 def test_an_empty_table_has_no_values(load_elsewhere, rows, job, by):
     found = assert_evaluates_alike(load_elsewhere, rows.clear(), **JOBS[job], by=by)
     assert found["n"].sum() == 0

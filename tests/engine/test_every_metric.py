@@ -10,7 +10,7 @@ from polars_eval.engine.plan import rows_needed_by
 from polars_eval.engine.refusals import Need
 from polars_eval.metrics.records import lookup, metric_names
 from polars_eval.spec.arguments import Arguments
-from tests.engine.conftest import SERVERS
+from tests.engine.conftest import SERVERS, SLOW_SQLITE
 
 CLASSES = ["cat", "dog", "eel"]
 SWAPPED = [pl.col(name).alias(label) for name, label in zip(CLASSES[::-1], CLASSES, strict=True)]
@@ -213,9 +213,7 @@ OTHER_CALLS = {
 }
 
 
-@pytest.mark.parametrize(
-    "load_elsewhere", ["duckdb", pytest.param("sqlite", marks=pytest.mark.engines), *SERVERS], indirect=True
-)
+@pytest.mark.parametrize("load_elsewhere", ["duckdb", SLOW_SQLITE, *SERVERS], indirect=True)
 @pytest.mark.parametrize("call", OTHER_CALLS)
 def test_other_calls_agree_with_polars(load_elsewhere, frame, call):
     found, expected = (OTHER_CALLS[call](load, frame) for load in (load_elsewhere, lambda table: table))

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from tests.engine.conftest import without_spark
+from tests.engine.conftest import POSTGRES, SLOW_SQLITE
 
 SCORE_ALONE = pe.mean_metric("mean_score", lambda row: row.y_score, direction=None)
 READS = {
@@ -44,7 +44,7 @@ def one_at_a_time(frame, metrics, **options):
 
 
 @pytest.mark.parametrize("design", [{}, {"sample_weight": "w"}, {"cluster": "user"}, {"on": "user"}], ids=str)
-@without_spark("load", "polars")
+@pytest.mark.parametrize("load", ["polars", "duckdb", SLOW_SQLITE, POSTGRES], indirect=True)
 def test_each_metric_uses_the_rows_that_have_its_inputs(load, holed, design):
     is_plain = not {"cluster", "on"} & set(design)
     metrics = [metric for metric in READS if is_plain or metric != "roc_auc"]

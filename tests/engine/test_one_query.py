@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 import polars_eval as pe
 from polars_eval.engine.sql.ibis_dialects import adapted
 from polars_eval.engine.sql.sliced_table import SlicedTable
+from tests.engine.conftest import SERVERS, SLOW_SQLITE
 
 CUT = {"y_true": "y", "y_score": ["s", "tied", "w"], "threshold": 0.5}
 BY = pe.grouping_sets([], "g", "h", ["kind", "times"])
@@ -46,6 +47,7 @@ def test_duckdb_gets_grouping_sets_and_reads_the_table_once(rows):
 
 
 @pytest.mark.parametrize(("shift", "queries"), [(0, 1), (1e9, 2)])
+@pytest.mark.parametrize("load_elsewhere", ["duckdb", SLOW_SQLITE, *SERVERS], indirect=True)
 def test_only_values_far_from_zero_need_a_query_with_centres(load_elsewhere, rows, sent, shift, queries):
     # One slice of `g` has a single row, which `h` alone adds to others.
     frame = rows.drop_nulls().with_columns(

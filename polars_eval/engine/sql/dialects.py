@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +20,7 @@ from polars_eval.core.errors import DataError
 from polars_eval.core.guards import Check
 from polars_eval.core.members import MemberKey
 from polars_eval.core.slices import is_key_column
+from polars_eval.engine.plan import TOO_MANY_CELLS_FIX
 from polars_eval.engine.sql.native import Window, with_windows
 
 _LOG = logging.getLogger("polars_eval.sql")
@@ -41,6 +42,12 @@ class Computed(Column):
 
     columns: tuple[Column, ...]
     compute: Callable[..., Any]
+
+
+def parts_of(columns: Iterable[Column | None]) -> list[Column]:
+    """The table's columns that these are made of."""
+    parts = (each.columns if isinstance(each, MemberKey | Computed) else [each] for each in columns if each)
+    return [column for own in parts for column in own]
 
 
 def joined_ids(*ids: Any) -> Any:
@@ -108,11 +115,7 @@ class EngineTable:
         if self.engine == "Ibis":
             from polars_eval.engine.sql.ibis_dialects import backend_of, is_mistyped
 
-            parts = (
-                each.columns if isinstance(each, MemberKey | Computed) else [each]
-                for each in columns.values()
-            )
-            used = {self._internal_name(column.name): column for own in parts for column in own}
+            used = {self._internal_name(column.name): column for column in parts_of(columns.values())}
             native, is_duckdb = native.select(*used), backend_of(native) == "duckdb"
             for name, column in used.items() if backend_of(native) == "sqlite" else ():
                 if column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -129,10 +132,7 @@ class EngineTable:
             if isinstance(column, Computed):
                 return column.compute(*(read(name, each) for each in column.columns))
             if isinstance(column, MemberKey):
-                flags = (read(name, each) for each in column.columns)
-                digits = (
-                    nw.when(flag.is_null()).then(nw.lit(2)).otherwise(flag.cast(nw.Int32)) for flag in flags
-                )
+                digits = (read(name, each).cast(nw.Int32).fill_null(2) for each in column.columns)
                 return nw.concat_str(digit.cast(nw.String) for digit in digits)
             values: Any = nw.col(self._internal_name(column.name))
             stored = self.schema[column.name]
@@ -151,29 +151,34 @@ class EngineTable:
         table = nw.from_native(native).select(*checks, **selected)
         return table, [Check(nw.col(flag), message) for flag, message in checks.items()]  # type: ignore[arg-type]
 
+    def fetch_up_to(self, query: Any, rows: str, most: int) -> pl.DataFrame:
+        """The result of a query, or no rows if it has more than `most`. `rows` names a column of numbers."""
+        return self._collect(empty_if_longer(query, most, nw.col(rows))).select(query.columns)
+
     def fetch(
         self,
         query: Any,
-        rows: str,
-        fix: str,
+        rows: str = "n",
+        fix: str = TOO_MANY_CELLS_FIX,
         fetched: int = 0,
-        slicings: Mapping[str, Sequence[str]] | None = None,
+        slicings: tuple[str, Sequence[str]] | None = None,
     ) -> pl.DataFrame:
         """Fetch the result of a query. Raises if, with the `fetched` earlier rows, it exceeds the cell limit.
 
         `rows` names a column of numbers in the result. `slicings` names a column that numbers
         the slicings, with their labels.
         """
-        table = self._collect(empty_if_longer(query, limits.CELLS.value - fetched, nw.col(rows)))
+        table = self.fetch_up_to(query, rows, limits.CELLS.value - fetched)
         if table.is_empty():
             size = fetched + self._collect(query.select(size=nw.len())).item()
             what = f"the summary from {self.engine} would have {size:,} rows"
-            for column, labels in slicings.items() if slicings and size > limits.CELLS.value else ():
+            if slicings and size > limits.CELLS.value:
+                column, labels = slicings
                 sizes = self._collect(query.group_by(column).agg(size=nw.len()))
                 index, most = sizes.sort("size", column, descending=[True, False]).row(0)
                 what += f" ({most:,} for the largest slicing, `{labels[index]}`)"
             limits.CELLS.refuse_past(size, what, fix)
-        return table.select(query.columns)
+        return table
 
     def _collect(self, query: Any) -> pl.DataFrame:
         if self.engine != "Ibis":

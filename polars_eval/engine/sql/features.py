@@ -12,9 +12,9 @@ import polars as pl
 from polars_eval.core.arithmetic import as_float, where
 from polars_eval.core.columns import Column
 from polars_eval.core.slices import key_column
-from polars_eval.engine.plan import TOO_MANY_CELLS_FIX
 from polars_eval.engine.source import Candidate, is_ordered
 from polars_eval.engine.sql.dialects import Computed, EngineTable, literal, threshold_lookup
+from polars_eval.engine.sql.native import Window, with_windows
 
 
 def _comparable(values: Any, dtype: pl.DataType) -> Any:
@@ -27,12 +27,13 @@ def ranked_values(table: EngineTable, column: Column, bins: int, min_rows: int, 
     counts = table.select({key: column})[0].select(level=_comparable(nw.col(key), column.dtype))
     level, count, rank, total = (nw.col(name) for name in ("level", "count", "rank", "total"))
     counts = counts.group_by("level").agg(count=nw.len()).with_columns(part=where(level.is_null(), 1, 2))  # type: ignore[arg-type]
-    counts = counts.with_columns(
-        rank=count.cum_sum().over("part", order_by="level").cast(nw.Int64),
-        place=count.cum_count().over("part", order_by="level"),
-        total=count.sum().over("part").cast(nw.Int64),
-        distinct=count.count().over("part"),
-    )
+    windows = {
+        "rank": Window("sum", "count", ["part"], ["level"]),
+        "place": Window("row_number", "", ["part"], ["level"]),
+        "total": Window("sum", "count", ["part"]),
+        "distinct": Window("count", "count", ["part"]),
+    }
+    counts = with_windows(counts, windows).with_columns(nw.col("rank", "total").cast(nw.Int64))
     needed = count >= min_rows
     if is_ordered(column.dtype):
         # A cut, or a margin to either side, is at a value if a multiple of `last` is among its scaled ranks.
@@ -42,7 +43,7 @@ def ranked_values(table: EngineTable, column: Column, bins: int, min_rows: int, 
         at_cut = reduce(operator.or_, (end % last < count * bins for end in ends))
         is_end = (nw.col("place") == 1) | (nw.col("place") >= nw.col("distinct") - 1)
         needed = at_cut | is_end | (nw.col("distinct") <= few)
-    found = table.fetch(counts.filter(needed | level.is_null()), "part", TOO_MANY_CELLS_FIX)
+    found = table.fetch(counts.filter(needed | level.is_null()), "part")
     is_float = column.dtype.is_float() or column.dtype.is_decimal()
     return found.cast({"level": pl.Float64 if is_float else column.dtype}).sort("level")
 
@@ -53,11 +54,8 @@ def level_key(column: Column, cuts: Sequence[Any], common: pl.Series, other: int
     def level(values: Any) -> Any:
         values = _comparable(values, column.dtype)
         if cuts:
-            return where(
-                values.is_null(),
-                len(cuts) + 1,
-                reduce(operator.add, (where(values > literal(cut), 1, 0) for cut in cuts)),
-            )
+            below = reduce(operator.add, (where(values > literal(cut), 1, 0) for cut in cuts))
+            return where(values.is_null(), len(cuts) + 1, below)
         places = pl.DataFrame({"level": common}).with_columns(threshold=pl.int_range(pl.len()))
         return where(values.is_null(), len(common), threshold_lookup(places, [values]).fill_null(other))  # type: ignore[arg-type]
 

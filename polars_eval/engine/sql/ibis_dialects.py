@@ -42,7 +42,9 @@ def window_over(table: Any, window: Any) -> Any:
     values = getattr(table[window.column] if window.column else ibis, window.function)()
     order = [ibis.desc(key) if window.descending else ibis.asc(key) for key in window.order]
     frame = (0 if window.ties else None, 0) if order and window.column else None
-    return values.over(group_by=window.keys, order_by=order, range=frame)
+    found = values.over(group_by=window.keys, order_by=order, range=frame)
+    # Ibis ranks from 0, and SQL from 1.
+    return found if window.column else found + 1
 
 
 def selected_by_sql(table: Any, selected: str, clauses: str, schema: Any) -> Any:

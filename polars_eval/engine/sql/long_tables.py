@@ -13,13 +13,11 @@ from polars_eval.core import limits
 from polars_eval.core.arithmetic import as_float, as_integer, where
 from polars_eval.core.columns import Column, column_named
 from polars_eval.core.errors import DataError, listed
-from polars_eval.core.members import MemberKey
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import key_column
 from polars_eval.engine.cell_query import narrow
-from polars_eval.engine.plan import TOO_MANY_CELLS_FIX
 from polars_eval.engine.refusals import uneven_rows
-from polars_eval.engine.sql.dialects import Computed, EngineTable, literal
+from polars_eval.engine.sql.dialects import Computed, EngineTable, literal, parts_of
 from polars_eval.engine.sql.features import level_key
 from polars_eval.engine.sql.rows import sql_col
 from polars_eval.engine.sql.stacking import has_row
@@ -32,8 +30,7 @@ _MODEL = key_column(0)
 
 def _read_by(columns: Iterable[Column | None]) -> list[str]:
     """The names of the table's columns that these are made of."""
-    parts = (each.columns if isinstance(each, MemberKey | Computed) else [each] for each in columns if each)
-    return list(dict.fromkeys(column.name for own in parts for column in own))
+    return list(dict.fromkeys(column.name for column in parts_of(columns)))
 
 
 def _of_model(column: Column, model: str) -> Column:
@@ -69,7 +66,7 @@ class LongTable:
         self._names = list(dict.fromkeys([self._key.name, *self._shared, *self._own]))
         read = (Column(column_named(name), table.schema[name], name) for name in self._names)
         self._rows = table.select(dict(zip(self._internal(self._names), read, strict=True)))[0]
-        found = table.fetch(self._rows.group_by(_MODEL).agg(n=nw.len()), "n", TOO_MANY_CELLS_FIX)
+        found = table.fetch(self._rows.group_by(_MODEL).agg(n=nw.len()))
         self._models = found[_MODEL].cast(self._key.dtype).sort()
         if self._models.has_nulls():
             raise DataError(
@@ -89,7 +86,7 @@ class LongTable:
         """For each condition, whether some row meets it."""
         flags = {f"flag{index}": where(each, 1, 0) for index, each in enumerate(conditions)}
         query = rows.with_columns(**flags).select(nw.col(*flags).max(), n=nw.len() + 1)
-        return list(map(bool, self._table.fetch(query, "n", "").select(*flags).row(0)))
+        return list(map(bool, self._table.fetch(query).select(*flags).row(0)))
 
     def _shape(self, *, averaged: bool = False) -> _Shape:
         example, shared = self._keys(self._spec.example), self._internal(self._shared)

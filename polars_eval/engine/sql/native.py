@@ -164,7 +164,7 @@ def with_partners(
     A self-join would pair the rows of two readings. The windows `more` share the sort, before rows repeat.
     """
     if table.implementation.is_ibis():
-        return _with_partners_by_number(with_windows(table, more), keys, copied)
+        return _with_partners_by_number(table, keys, copied, more)
     if table.implementation.is_duckdb():
         fields = ", ".join(f"{name} := {column}" for name, column in copied.items())
         partners, rows = Window("list", f"struct_pack({fields})", keys), "unnest(partners, max_depth := 2)"
@@ -174,16 +174,17 @@ def with_partners(
     return _with_sql(with_windows(table, {**more, "partners": partners}), rows)
 
 
-def _with_partners_by_number(table: Any, keys: Sequence[str], copied: Mapping[str, str]) -> Any:
+def _with_partners_by_number(
+    table: Any, keys: Sequence[str], copied: Mapping[str, str], more: Mapping[str, Window]
+) -> Any:
     """Not all back ends of Ibis have lists, so the rows are repeated by the numbers of a second reading.
 
     If that reading has too few numbers, the copied columns are null.
     """
     first = next(iter(copied.values()))
     place, count, partner = nw.col("place"), nw.col("count"), nw.col("partner")
-    table = table.with_columns(
-        place=nw.col(first).cum_count().over(*keys, order_by=first), count=nw.col(first).count().over(*keys)
-    )
+    windows = {"place": Window("row_number", "", keys, [first]), "count": Window("count", first, keys)}
+    table = with_windows(table, {**more, **windows})
     numbers = distinct(table.select(partner=place, all=(count > 0).cast(nw.Int32)))
     numbers = numbers.select(partner, most=partner.max().over("all"))
     copies = table.join(numbers, how="cross").filter(partner <= count)

@@ -11,7 +11,7 @@ from typing import Any
 import narwhals as nw
 import polars as pl
 
-from polars_eval.core import arithmetic
+from polars_eval.core import arithmetic, limits
 from polars_eval.core.arithmetic import as_float, where
 from polars_eval.core.binning import Bins
 from polars_eval.core.caching import cached_property
@@ -19,7 +19,6 @@ from polars_eval.core.columns import Column
 from polars_eval.core.slices import MODEL, SLICING, is_key_column, slicing_label
 from polars_eval.engine.cell_checks import require_nested
 from polars_eval.engine.cell_query import (
-    WHOLE_WEIGHT,
     CellQuery,
     narrow,
     threshold_column,
@@ -33,8 +32,9 @@ from polars_eval.engine.sql.centres import centred_on_means, centred_on_zero, if
 from polars_eval.engine.sql.class_scores import read_class_scores, with_class_curve_values
 from polars_eval.engine.sql.collations import Spellings
 from polars_eval.engine.sql.curves import curve_points, with_curve_values, with_joined_curves
+from polars_eval.engine.sql.examples import weighted_by_example, with_tries
 from polars_eval.engine.sql.matching import matched
-from polars_eval.engine.sql.native import distinct, with_interval_index
+from polars_eval.engine.sql.native import backend_of, distinct, with_interval_index
 from polars_eval.engine.sql.products import (
     COUNTED,
     PAIRS,
@@ -56,7 +56,7 @@ from polars_eval.statistics.counts.confusion_counts import ONES, stratum_of
 from polars_eval.statistics.ranking.curve_sums import HIGH, LOW, POINT, POSITIVE
 from polars_eval.statistics.ranking.score_bins import BINS
 from polars_eval.statistics.ranking.score_counts import ScoreCounts
-from polars_eval.statistics.rows.pass_at_k import SUCCESSES, TRIES, Problems
+from polars_eval.statistics.rows.pass_at_k import Problems
 from polars_eval.statistics.sample import (
     EXAMPLES,
     OBSERVATIONS,
@@ -84,33 +84,22 @@ def _unmatched(key: str) -> str:
 
 def _of_cells(query: CellQuery) -> CellQuery:
     """The query that reads the row values once they are stacked."""
-    return replace(query, plan=of_one_pair(query.plan)) if query.plan.pairing else query
+    return replace(query, plan=of_one_pair(query.plan))
 
 
 def _only(query: CellQuery, statistics: Sequence[Statistic]) -> CellQuery:
     return replace(query, plan=replace(query.plan, statistics=statistics))
 
 
-def _with_tries(rows: SlicedTable, query: CellQuery, statistics: Sequence[Problems]) -> SlicedTable:
-    """Give each row the tries and the successes of its problem."""
-    problem = [*rows.keys, query.name("example" if query.spec.example else "cluster")]
-    totals = {}
-    for each, index in itertools.product(statistics, query.groups[0]):
-        passed = where(query.is_kept, query.value_of(each, index)("x"))
-        for part, total in ((TRIES, passed.count()), (SUCCESSES, passed.sum())):
-            totals[query.name(query.column(each, part, index))] = total.over(*problem)
-    return rows.with_columns(**totals)
-
-
 class Queries:
     """The queries of one call. The limit on fetched cells applies to all of them together."""
 
     def __init__(self, table: dialects.EngineTable, plan: Plan) -> None:
-        spec, fix = plan.spec, plan.fix
+        spec = plan.spec
         self._spec, columns = narrow(spec, nw.col)  # type: ignore[arg-type]
-        self._engine, self._fix, self._fetched, self._names = table, fix, 0, dict[str, str]()
+        self._engine, self._fetched, self._names = table, 0, dict[str, str]()
         self._steps = Steps()
-        self._ask = partial(table.fetch, rows="n", fix=fix)
+        self._ask = partial(table.fetch, fix=plan.fix)
         self._table, self._checks = table.select(columns)
         if spec.models[0].has_class_scores:
             names = [name for model in spec.models for name, each in columns.items() if each is model.score]
@@ -159,8 +148,9 @@ class Queries:
         return self._names.setdefault(column, f"v{len(self._names)}")
 
     def _query(self, statistics: Sequence[Statistic]) -> CellQuery:
-        # The Ibis back end may be PostgreSQL, which raises an error when a product underflows.
-        multiply = arithmetic.product if self._engine.engine == "Ibis" else operator.mul
+        # PostgreSQL raises an error when a product underflows, and other back ends of Ibis may.
+        is_safe = backend_of(self._table) in ("duckdb", "pyspark", "sqlite")
+        multiply = operator.mul if is_safe else arithmetic.product
         plan, rows = replace(self._plan, statistics=statistics), partial(SqlRows, steps=self._steps)
         return CellQuery(plan, nw, self._name, multiply, self._checks, rows)
 
@@ -169,11 +159,19 @@ class Queries:
         present = set(table.columns)
         return {column: name for column, name in self._names.items() if name in present}
 
-    def _fetch(self, query: Any, groupings: Sequence[Keys] = (), count: str = "rows") -> pl.DataFrame:
-        """The result of a query. `groupings` are what its column `SLICING` numbers."""
-        labels = {self._name(SLICING): list(map(slicing_label, groupings))} if len(groupings) > 1 else None
+    def _fetch(
+        self, query: Any, groupings: Sequence[Keys] = (), count: str = "rows", *, may_be_empty: bool = False
+    ) -> pl.DataFrame:
+        """The result of a query. `groupings` are what its column `SLICING` numbers.
+
+        With `may_be_empty`, too many cells give none, since telling why would take a second query.
+        """
+        labels = (self._name(SLICING), list(map(slicing_label, groupings))) if len(groupings) > 1 else None
         with dialects.overflow_explained(self._numbers):
-            table = self._engine.fetch(query, self._name(count), self._fix, self._fetched, labels)
+            if may_be_empty:
+                table = self._engine.fetch_up_to(query, self._name(count), limits.CELLS.value - self._fetched)
+            else:
+                table = self._ask(query, self._name(count), fetched=self._fetched, slicings=labels)
         self._fetched += table.height
         typed = table.select(**self._columns(query))
         # Labels keep their dtype. DuckDB sums integers as Decimal.
@@ -272,12 +270,12 @@ class Queries:
             rows = self._in_windows(rows)
         ranked = rows = rows.with_one_spelling() if joins_curves else rows
         if self._spec.weighs_examples:
-            rows = self._weighted_by_example(rows.separated(), query)
+            rows = weighted_by_example(rows.separated(), query)
             more = more | {name: query.col(name) for name in (OBSERVATIONS, EXAMPLES)}
         if query.centred:
             rows, keys = centred(rows, query), [*keys, *query.centred]
         if problems := [each for each in query.statistics if isinstance(each, Problems)]:
-            rows = _with_tries(rows.separated(), query, problems)
+            rows = with_tries(rows.separated(), query, problems)
         terms = dict(query.terms()) | more
         if sums_points:
             rows, terms = self._by_points(rows, query, keys, more)
@@ -313,7 +311,7 @@ class Queries:
         if any(each.reads_curve(self._spec) for each in query.plan.curve_sums):
             rows, query = self._in_windows(self._rows(table, query, groupings)[0]), _of_cells(query)
             if self._spec.weighs_examples:
-                rows = self._weighted_by_example(rows.separated(), query)
+                rows = weighted_by_example(rows.separated(), query)
             for ranks, index in itertools.product(query.plan.ranks, query.groups[0]):
                 points = curve_points(rows, query, ranks, index)
                 yield self._fetch(self._numbered(points, groupings), groupings)
@@ -365,10 +363,12 @@ class Queries:
             keys = [name for name in cells.columns if is_key_column(name) or name in (SLICING, MODEL, PAIR)]
             cells = cells_and_pairs(_of_cells(query), cells, keys)
         else:
-            cells = self._fetch(table, groupings)
+            cells = self._fetch(table, groupings, may_be_empty=most_rows is not None)
         cells = with_nested_products(_of_cells(query), cells) if with_products else cells
         if by_slicing and self._spec.strata:
             cells = cells.join(self._stratum_sizes, on=STRATUM, how="left", maintain_order="left")
+        if most_rows is not None and cells.is_empty():
+            return cells, query.messages
         return reduce(with_extra_rows, self._curves(rows, query, groupings), cells), query.messages
 
     def quick_cells(self) -> tuple[pl.DataFrame, list[str]]:
@@ -400,28 +400,3 @@ class Queries:
             require_nested(spec, sizes.select(pl.max("strata")).item())
         size = pl.col("weight" if "weight" in sizes.columns else "rows")
         return sizes.select(STRATUM, size.cast(pl.Float64).alias(STRATUM_SIZE))
-
-    def _weighted_by_example(self, sliced: SlicedTable, query: CellQuery) -> SlicedTable:
-        """Divide each row's weight by the number of observations that its example has in the slice."""
-        spec, name, example = self._spec, self._name, query.col("example")
-        # PostgreSQL reads the literal 1.0 as a decimal, and Ibis drops a cast of it.
-        one: Any = where(example.is_null(), 1, 1).cast(nw.Float64)
-        weight: Any = one if spec.weight is None else query.col("weight")
-        rows = sliced.table.with_columns(
-            **dict.fromkeys([name("weight"), name(WHOLE_WEIGHT)], weight),
-            **{name(OBSERVATIONS): weight if spec.frequency else one},
-            kept=where(query.is_kept, 1, 0),
-        )
-        observations, partition = query.col(OBSERVATIONS), [*sliced.keys, name("example")]
-        rows = rows.with_columns(
-            in_all=observations.sum().over(*partition), in_kept=observations.sum().over(*partition, "kept")
-        )
-
-        def part_of(values: pl.Expr, total: Any) -> pl.Expr:
-            return where(example.is_null() | (total == 0), values, values / where(total > 0, total))
-
-        shares = {
-            name("weight"): part_of(query.col("weight"), nw.col("in_kept")),
-            name(EXAMPLES): part_of(observations, nw.col("in_all")),
-        }
-        return sliced.with_table(rows.with_columns(**shares))

@@ -59,11 +59,12 @@ def _by_grouping(plan: Plan, cells: pl.DataFrame, messages: Sequence[str], count
 def _too_coarse(plan: Plan, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The keys of the slices in which score bins leave an error that matters, to a value or a difference."""
     pair_keys = [PAIR] if stacks_pairs(plan) else []
-    plan = of_one_pair(plan) if plan.pairing else plan
+    plan = of_one_pair(plan)
 
     def flags(sample: Sample, _: pl.DataFrame) -> GroupResults:
         found = np.zeros(sample.n_slices, np.bool_)
-        for request, statistic in ((each.request, each) for each in plan.curve_sums):
+        for statistic in plan.curve_sums:
+            request = statistic.request
             if not any(inputs_read(request, plan.spec) in each for each in plan.counts.readings):
                 # These cells are for the metrics that read no scores.
                 continue
@@ -79,14 +80,11 @@ def _too_coarse(plan: Plan, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
         return pl.DataFrame({"is_coarse": found}), 1
 
     used = dict.fromkeys(name for names in plan.spec.slicings.sets for name in names)
-    keys, found = [*pair_keys, *plan.slice_columns(tuple(used))], []
+    keys = [*pair_keys, *plan.slice_columns(tuple(used))]
     # The slicings are told apart by one more key, so that one kernel serves them all.
     number = key_column(len(plan.spec.keys))
-    for index, cells in enumerate(tables):
-        found.append(cells.with_columns(pl.lit(index, pl.UInt32).alias(number)))
-    coarse = Slices(plan.spec, pl.concat(found).lazy(), [number, *keys]).map(
-        flags, {"is_coarse": pl.Boolean()}
-    )
+    cells = pl.concat(each.with_columns(pl.lit(i, pl.UInt32).alias(number)) for i, each in enumerate(tables))
+    coarse = Slices(plan.spec, cells.lazy(), [number, *keys]).map(flags, {"is_coarse": pl.Boolean()})
     return collect(coarse).filter("is_coarse").select(pl.col(number).alias(SLICING), *keys)
 
 
@@ -107,11 +105,9 @@ def _of_slicings(queries: Queries, plan: Plan) -> list[pl.DataFrame]:
     exact = queries.cells(unbinned, [sets[number] for number in numbers], renumbered)[0]
     exact = exact.with_columns(numbers.gather(exact[SLICING]))
     exact = pl.concat([cells.clear(), exact], how="diagonal_relaxed")
-    parts = (
-        each.join(coarse, on=coarse.columns, how=how, nulls_equal=True)  # type: ignore[arg-type]
-        for each, how in zip((cells, exact), ("anti", "semi"), strict=True)
-    )
-    return _by_grouping(plan, pl.concat(parts, how="vertical_relaxed"), messages, len(sets))
+    fine = cells.join(coarse, on=coarse.columns, how="anti", nulls_equal=True)
+    exact = exact.join(coarse, on=coarse.columns, how="semi", nulls_equal=True)
+    return _by_grouping(plan, pl.concat([fine, exact], how="vertical_relaxed"), messages, len(sets))
 
 
 def _by_reading(queries: Queries, plan: Plan) -> list[pl.DataFrame]:
@@ -187,7 +183,7 @@ class SqlSource(Source):
                 return whole
             if isinstance(dtype, pl.List) and not classes:
                 lengths = self._table.select({"scores": whole})[0].select(longest=nw.col("scores").list.len())
-                found = self._table.fetch(lengths.select(nw.col("longest").max(), n=nw.len() + 1), "n", "")
+                found = self._table.fetch(lengths.select(nw.col("longest").max(), n=nw.len() + 1))
                 classes = max(found["longest"][0] or 0, 2)
             return nested_scores(whole, dtype.size if isinstance(dtype, pl.Array) else classes)
         names = list(dict.fromkeys(expr.meta.root_names()))

@@ -1,6 +1,6 @@
 """All models, or all pairs of them, in one query: each row is repeated, and each copy picks its columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,13 +40,14 @@ def stacks_pairs(plan: Plan) -> bool:
 
 
 def of_one_pair(plan: Plan) -> Plan:
-    """The plan of the cells of each pair, in which the old model has the index 0 and the new one 1."""
-    return replace(plan, spec=replace(plan.spec, models=plan.spec.models[:2]))
+    """The plan of the cells of each pair, if any, in which the old model has the index 0 and the new 1."""
+    return replace(plan, spec=replace(plan.spec, models=plan.spec.models[:2])) if plan.pairing else plan
 
 
-def _with_values(table: Any, values: Mapping[str, Any], name: Callable[[str], str]) -> Any:
+def _only(table: Any, values: Parts, name: Callable[[str], str]) -> tuple[Any, list[str]]:
     named = {name(column): expr for column, expr in values.items()}
-    return table.with_columns(**named).select(*named)
+    # `select` would make one row of a table of literals.
+    return table.with_columns(**named).select(*named), list(values)
 
 
 def model_rows(table: Any, query: CellQuery, shared: Parts, steps: Steps) -> tuple[Any, list[str]]:
@@ -58,13 +59,13 @@ def model_rows(table: Any, query: CellQuery, shared: Parts, steps: Steps) -> tup
     plan, name, count = query.plan, query.name, len(query.spec.models)
     if count == 1:
         values = shared | query.row_values([0])
-        return _with_values(steps.added_to(table), values, name), list(values)
+        return _only(steps.added_to(table), values, name)
     alone = replace(query, plan=replace(plan, pairing=None))
     each = [alone.row_values([index]) for index in range(count)]
     wide = {of_model(part, index): values[part] for index, values in enumerate(each) for part in values}
     listed = {has_row(index): query.spec.others.get(has_row(index)) for index in range(count)}
     wide |= {label: where(column.expr, 1, 0) for label, column in listed.items() if column}
-    table = _with_values(steps.added_to(table), shared | wide, lambda column: name(f"wide {column}"))
+    table = _only(steps.added_to(table), shared | wide, lambda column: name(f"wide {column}"))[0]
 
     def of(part: str, index: Any) -> Any:
         options = [query.col(f"wide {of_model(part, model)}") for model in range(count)]
@@ -75,7 +76,7 @@ def model_rows(table: Any, query: CellQuery, shared: Parts, steps: Steps) -> tup
     if plan.pairing is None:
         table = repeated(table, name(MODEL), range(count))
         values |= {MODEL: query.col(MODEL)} | {part: of(part, query.col(MODEL)) for part in each[0]}
-        return _with_values(table, values, name), list(values)
+        return _only(table, values, name)
     sides: Sequence[Any] = [0, 1]
     if stacks_pairs(plan):
         table = repeated(table, name(PAIR), [old * count + new for old, new in plan.pairing.pairs])
@@ -94,7 +95,7 @@ def model_rows(table: Any, query: CellQuery, shared: Parts, steps: Steps) -> tup
             own = where(~lacks, of(part, index)) if part in (marker, "true") else of(part, index)
             values.setdefault(cell_column("", part, side).name, own)
     values[FAULT] = nw.coalesce(*(of(FAULT, index) for index in sides))  # type: ignore[assignment]
-    return _with_values(table, values, name), list(values)
+    return _only(table, values, name)
 
 
 def by_model(cells: pl.DataFrame, plan: Plan) -> pl.DataFrame:

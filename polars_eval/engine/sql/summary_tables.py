@@ -13,6 +13,8 @@ from polars_eval.core.slices import SLICING, slicing_label
 from polars_eval.engine.cell_query import narrow
 from polars_eval.engine.sql.collations import Spellings
 from polars_eval.engine.sql.dialects import EngineTable
+from polars_eval.engine.sql.native import Window, with_windows
+from polars_eval.engine.sql.rows import sql_col
 from polars_eval.engine.sql.source import SqlSource
 from polars_eval.engine.stored.contents import PREFIX
 from polars_eval.engine.stored.description import DESCRIPTION, DIGEST, Description, digest_of, typed
@@ -30,9 +32,9 @@ def _quoted(name: str) -> str:
 def _once(table: Any, values: Any, rows: str, keys: Sequence[str]) -> Any:
     """`table` with the column `once`: the `values` in one row of each group, and null in the others."""
     # The first key is always 1, and is there because Spark warns about a window whose keys are constant.
-    table = table.with_columns(whole=where(nw.col(rows) > 0, 1, 0))  # type: ignore[arg-type]
-    place: Any = nw.col(rows).cum_count().over("whole", *keys, order_by=rows)
-    return table.with_columns(place=place).with_columns(once=where(nw.col("place") == 1, values))  # type: ignore[arg-type]
+    table = table.with_columns(whole=where(sql_col(rows) > 0, 1, 0))
+    table = with_windows(table, {"place": Window("row_number", "", ["whole", *keys], [rows])})
+    return table.with_columns(once=where(sql_col("place") == 1, values))
 
 
 def engine_table(frame: Any, engine: str, recipe: Recipe) -> Any:
@@ -72,26 +74,24 @@ def added_in_engine(frame: Any, engine: str) -> pl.DataFrame:
     own = {column.name: name for name, column in columns.items()}
     cells = source.select(columns)[0]
     totals, names = totals_of(cells, list(own), nw)
-    totals = totals.with_columns(lacks=where(nw.col(own[DESCRIPTION]).is_null(), 1, 0))  # type: ignore[arg-type]
+    totals = totals.with_columns(lacks=where(sql_col(own[DESCRIPTION]).is_null(), 1, 0))
     totals = _once(totals, nw.col(own[DESCRIPTION]), own[_ROWS], [own[DIGEST], "lacks"])
     totals = totals.with_columns(nw.col("once").alias(own[DESCRIPTION])).select(*names)
     try:
         found = source.fetch(totals, "copies", _FIX)
     except ValueError:
         # The names of the slicings cost a query, so they are fetched only to repeat the error with them.
-        recipes = source.fetch(cells.group_by(own[DESCRIPTION]).agg(n=nw.len()), "n", _FIX)
-        recipes = recipes.drop_nulls()
+        recipes = source.fetch(cells.group_by(own[DESCRIPTION]).agg(n=nw.len())).drop_nulls()
         if recipes.height != 1 or PREFIX + SLICING not in own:
             raise
         slicings = [*map(slicing_label, Description.of(recipes[own[DESCRIPTION]].item()).recipe.groupings)]
-        found = source.fetch(totals, "copies", _FIX, slicings={own[PREFIX + SLICING]: slicings})
+        found = source.fetch(totals, "copies", _FIX, slicings=(own[PREFIX + SLICING], slicings))
     keys = {name: column for name, column in columns.items() if not column.name.startswith(PREFIX)}
-    found = found.cast({name: column.dtype for name, column in keys.items()})
     found = found.with_columns(typed(pl.col(column), name) for name, column in own.items())
     labels = {own[name]: columns[own[name]] for name in _LABELS if name in own}
-    found = found.cast({name: column.dtype for name, column in labels.items()})
+    found = found.cast({name: column.dtype for name, column in (keys | labels).items()})
     for texts in (labels, *({name: column} for name, column in keys.items())):
         if texts := {name: column for name, column in texts.items() if column.dtype == pl.String}:
-            spellings = Spellings(cells, texts, partial(source.fetch, rows="n", fix=_FIX), (), "labels")
+            spellings = Spellings(cells, texts, partial(source.fetch, fix=_FIX), (), "labels")
             found = spellings.unify(found, texts)
     return found.rename(names)

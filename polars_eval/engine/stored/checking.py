@@ -43,7 +43,7 @@ def _run_checks(contents: Contents, description: Description) -> None:
     spec = _spec_of_rows(source, description)
     plan = make_plan(source, spec, [ConfusionCounts()])
     cells = contents.cells.filter(pl.col(PREFIX + SLICING) == 0).lazy()
-    own = (pl.col(PREFIX + name).alias(name) for name in contents.layout if ":" not in name)
+    own = (pl.col(PREFIX + name).alias(name) for name, each in contents.layout.items() if not each.statistic)
     indices = {model.name: index for index, model in enumerate(spec.models)}
     models = (pl.col(key).replace_strict(indices) for key in plan.model_keys)
     collect(checked(plan, cells.select(*own, *models), description.faults), is_small=True)

@@ -102,8 +102,10 @@ class Contents:
 
     def _cells_for(self, metadata: Metadata) -> pl.DataFrame:
         """The cells with only the losses of `metadata`, in its slicings."""
-        dropped = tuple(f"{PREFIX}{name}:" for name in self.metadata.losses if name not in metadata.losses)
-        cells = self.cells.drop(name for name in self.cells.columns if name.startswith(dropped))
+        dropped = set(self.metadata.losses) - set(metadata.losses)
+        cells = self.cells.drop(
+            PREFIX + name for name, each in self.layout.items() if each.statistic in dropped
+        )
         if self.metadata.groupings == metadata.groupings:
             return cells
         # Older formats crossed the keys of all slicings, so each slicing is rolled up from those cells.

@@ -86,9 +86,7 @@ class Recipe:
             # These checks need the dtypes of the rows, which the table does not keep.
             cells = with_sorted_labels(self.plan.spec, checked(self.plan, cells, messages))
         description, columns = self.table({name: pl.col(name) for name in cells.collect_schema()}, messages)
-        named = {f"c{index}": values for index, values in enumerate(columns)}
-        table = cells.with_columns(**named).select(*named)
-        return description, table.rename(dict(zip(named, description.columns, strict=True)))
+        return description, cells.select(map(pl.Expr.alias, columns, description.columns))
 
     def run(self) -> tuple[Description, pl.DataFrame]:
         """Read the rows, and give the table in Polars."""

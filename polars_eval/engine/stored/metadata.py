@@ -72,6 +72,11 @@ class Metadata:
         return [key for key in self.keys if key not in self.by or all(key in each for each in self.groupings)]
 
     @property
+    def user_losses(self) -> dict[str, str]:
+        """The name of the metric behind each loss of a user's, which is stored with its function's digest."""
+        return {loss: loss.rpartition("#")[0] for loss in self.losses if "#" in loss}
+
+    @property
     def has_scores_alone(self) -> bool:
         """Whether the summary has no truth and no prediction, and so holds only score bins."""
         predicts = any(self.y_pred.values()) or any(self.threshold.values()) or self.class_scores

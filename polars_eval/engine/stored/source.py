@@ -97,8 +97,7 @@ class SummarySource(Source):
         by, several = arguments.by, self._metadata.several_models
         if several and isinstance(by, str | list | tuple):
             # Results always have the `model` column, so ignore it in `by`. `Summary.keys` includes it.
-            keys = [by] if isinstance(by, str) else by
-            by = [key for key in keys if not (isinstance(key, str) and key == MODEL)]
+            by = [key for key in as_list(by) if not (isinstance(key, str) and key == MODEL)]
         if unknown := Usage.of(by).names - self.schema.keys():
             # This raises the error that lists the slicings.
             self._contents.slicing_with(unknown)
@@ -164,9 +163,8 @@ class SummarySource(Source):
         metadata = self._metadata
         ranks = metadata.task == "binary" and spec.truth and spec.models[0].score and not per_class
         if (metadata.task == "values" and not metadata.value) or (ranks and metadata.bins is None):
-            own = [loss.rpartition("#")[0] for loss in metadata.losses if "#" in loss]
             cause = "the summary was made for some metrics, and lacks what the default ones need"
-            if own:
+            if own := list(metadata.user_losses.values()):
                 cause = f"the summary holds the sums of {listed(own)}, but not their functions"
             raise ValueError(Problem(cause, f"pass those metrics again as {arg('metrics')}"))
 
@@ -174,8 +172,8 @@ class SummarySource(Source):
         name = statistic.metric.name
         if spec.options.pos_label != label_tuple("pos_label", self._metadata.pos_label):
             self.require(FEATURES["other_argument"].of(f"`{name}` with another {arg('pos_label')}"))
-        stored = [loss for loss in self._metadata.losses if loss.rpartition("#")[0] == name]
-        if stored and statistic.name not in stored:
+        stored = self._metadata.user_losses
+        if name in stored.values() and statistic.name not in stored:
             raise ValueError(
                 Problem(
                     f"the summary holds a metric `{name}`, but it was made with another function or `bounds`",
