@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -11,7 +12,7 @@ from polars_eval.core.arithmetic import weighted_mean
 from polars_eval.core.plans import collect
 from polars_eval.engine.refusals import Feature, Need
 from polars_eval.plot.histogram import round_steps
-from polars_eval.reporting.content import Part, Section, figure, not_shown
+from polars_eval.reporting.content import Part, Section, VegaChart, figure, not_shown
 from polars_eval.reporting.dots import bars
 from polars_eval.reporting.evaluation import Evaluation
 from polars_eval.reporting.small_slices import hidden_bins_note, is_small
@@ -21,6 +22,7 @@ _BANDS = 10
 _RESIDUAL_BINS = 20
 # Quantiles need a sort, and using more rows than this would not visibly change them.
 _SAMPLED_ROWS = 200_000
+_ERROR = pl.col("value") - pl.col("true")
 _CHART = Feature("this chart", Need.ROWS, "")
 
 
@@ -39,53 +41,49 @@ def _sampled(evaluation: Evaluation) -> Iterator[tuple[str, pl.DataFrame, str]]:
 
 
 def residuals_section(evaluation: Evaluation) -> Section:
-    min_rows = evaluation.min_rows
-    charts = []
-    by_band = []
-    refusal = evaluation.source.refusal(_CHART)
-    error = pl.col("value") - pl.col("true")
-    for name, rows, note in () if refusal else _sampled(evaluation):
-        bins = min(max(rows.height // max(min_rows, 1), 1), _RESIDUAL_BINS)
-        weight = "weight" if evaluation.spec.weight else None
-        # Mirroring the truth in the prediction gives the residuals the sign of the mean error.
-        chart = plot.residuals(rows, pl.col("value") + error, "value", sample_weight=weight, bins=bins)
-        drawn = figure(chart, f"Errors of {name}", note, y_axis={"title": "Prediction minus truth"})
-        # Equal predictions share a bin, which can leave few rows for the next.
-        for marks in drawn.spec["datasets"].values():
-            kept = [mark for mark in marks if mark.get("n", min_rows) >= min_rows]
-            drawn = drawn._replace(notes=[*drawn.notes, hidden_bins_note(len(marks) - len(kept), min_rows)])
-            marks[:] = kept
-        charts.append(drawn)
-        sizes, hidden = _by_band(
-            evaluation, rows, _bands(rows["value"]), weighted_mean(error.abs(), pl.col("weight"))
-        )
-        by_band.append(
-            bars(f"Mean absolute error, by the value of {name}", sizes, hidden, note, text=number_text)
-        )
     intro = "Where the line is above 0 the model predicts too much. Where the bands are wide it errs most."
-    parts = [not_shown(refusal) if refusal else Part(figures=charts)]
-    return Section("residuals", "Errors by size", intro, parts, weakness=by_band[-1] if by_band else None)
+    section = partial(Section, "residuals", "Errors by size", intro)
+    if refusal := evaluation.source.refusal(_CHART):
+        return section([not_shown(refusal)])
+    models = list(_sampled(evaluation))
+    name, rows, note = models[-1]
+    size = weighted_mean(_ERROR.abs(), pl.col("weight"))
+    sizes, hidden = _by_band(evaluation, rows, _bands(rows["value"]), size)
+    by_band = bars(f"Mean absolute error, by the value of {name}", sizes, hidden, note, text=number_text)
+    return section([Part(figures=[_residuals(evaluation, *each) for each in models])], weakness=by_band)
+
+
+def _residuals(evaluation: Evaluation, name: str, rows: pl.DataFrame, note: str) -> VegaChart:
+    min_rows = evaluation.min_rows
+    bins = min(max(rows.height // max(min_rows, 1), 1), _RESIDUAL_BINS)
+    weight = "weight" if evaluation.spec.weight else None
+    # Mirroring the truth in the prediction gives the residuals the sign of the mean error.
+    chart = plot.residuals(rows, pl.col("value") + _ERROR, "value", sample_weight=weight, bins=bins)
+    drawn = figure(chart, f"Errors of {name}", note, y_axis={"title": "Prediction minus truth"})
+    # Equal predictions share a bin, which can leave few rows for the next.
+    for marks in drawn.spec["datasets"].values():
+        kept = [mark for mark in marks if mark.get("n", min_rows) >= min_rows]
+        drawn = drawn._replace(notes=[*drawn.notes, hidden_bins_note(len(marks) - len(kept), min_rows)])
+        marks[:] = kept
+    return drawn
 
 
 def values_section(evaluation: Evaluation) -> Section:
     """The share of the rows at each value, or in each band of values."""
-    refusal = evaluation.source.refusal(_CHART)
+    section = partial(Section, "values", "Scores of the rows", "The values behind the mean.")
+    if refusal := evaluation.source.refusal(_CHART):
+        return section([not_shown(refusal)])
+    models = list(_sampled(evaluation))
+    # All models have the same bands.
+    bands = _bands(pl.concat(rows["value"] for _, rows, _ in models))
     whole = "weight" if evaluation.spec.weight else "rows"
     charts = []
-    models = [] if refusal else list(_sampled(evaluation))
     for name, rows, note in models:
-        # All models have the same bands.
-        bands = _bands(
-            pl.concat([rows["value"], *(each["value"] for _, each, _ in models if each is not rows)])
-        )
-        shares, hidden = _by_band(
-            evaluation, rows, bands[: rows.height], pl.sum("weight") / rows["weight"].sum()
-        )
-        charts.append(
-            bars(f"Share of the {whole}, by the value of {name}", shares, hidden, note, text=percent_text)
-        )
-    parts = [not_shown(refusal) if refusal else Part(figures=charts)]
-    return Section("values", "Scores of the rows", "The values behind the mean.", parts)
+        own, bands = bands[: rows.height], bands[rows.height :]
+        shares, hidden = _by_band(evaluation, rows, own, pl.sum("weight") / rows["weight"].sum())
+        title = f"Share of the {whole}, by the value of {name}"
+        charts.append(bars(title, shares, hidden, note, text=percent_text))
+    return section([Part(figures=charts)])
 
 
 def _by_band(

@@ -99,9 +99,8 @@ class Audit:
             by = evaluation.by(sets)
             rate = "selection_rate" if evaluation.favorable == "positive" else "rejection_rate"
             rates = evaluation.pooled([rate], by=by)
-            ratios = self._checked(
-                disparities(rates, kind="ratio", all_rows=True, **vars(options)), IMPACT_RATIOS
-            )
+            ratios = disparities(rates, kind="ratio", all_rows=True, **vars(options))
+            ratios = self._checked(ratios, IMPACT_RATIOS)
             gaps = evaluation.compute(
                 fairness, by=by, metrics=None, average=None, favorable=evaluation.favorable
             )

@@ -144,21 +144,24 @@ def worst_slices(assessment: Assessment, leader: str | None = None) -> Dots | No
     """A chart of the first finding's slicing, metric and model, or else of the first and the `leader`."""
     keys = set[str]()
     model = leader
-    # Of the metrics of a class, recall shows best that the model passes it over.
-    names = [*([] if assessment.untimed else ["recall"]), *assessment.charted(assessment.overall)]
+    names = assessment.charted(assessment.overall)
+    slicings = assessment.untimed
+    if not slicings:
+        # Of the metrics of a class, recall shows best that the model passes it over.
+        names.insert(0, "recall")
+        slicings = [each for each in assessment.slicings if not each.keys]
     listed = (finding for finding, _ in assessment.listed if finding.place.keys)
     if finding := next(listed, None):
         keys = set(finding.place.keys)
         model = finding.place.model
-        names = [finding.searched.request.name, *names]
-    slicings = assessment.untimed or [each for each in assessment.slicings if not each.keys]
+        names.insert(0, finding.searched.request.name)
     for slicing in sorted(slicings, key=lambda each: (set(each.keys) != keys, not keys <= set(each.keys))):
         for metric in names:
             table = assessment.flagged(slicing.estimates.filter(metric=metric))
             subtitle = f", by {slicing.heading}"
             if model is not None:
                 table = table.filter(model=model).drop(MODEL)
-                subtitle = f"{subtitle}, for {value_text(model)}"
+                subtitle += f", for {value_text(model)}"
             if table.height:
                 view = EstimateView(assessment, table, "slices" if slicing.keys else "classes")
                 return view.chart(metric, assessment.reference_lines(metric), LEAD_DOTS, subtitle)

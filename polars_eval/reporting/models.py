@@ -7,7 +7,7 @@ import polars as pl
 from polars_eval.core.slices import MODEL
 from polars_eval.metrics.records import DIRECTION
 from polars_eval.reporting.assessment import Assessment, Slicing
-from polars_eval.reporting.content import FLAG, Dots, Part, Row, Section, Sentence
+from polars_eval.reporting.content import FLAG, Dots, Part, Row, Section, Sentence, Texts, Tone
 from polars_eval.reporting.dots import LEAD_DOTS
 from polars_eval.reporting.estimate_view import EstimateView
 from polars_eval.reporting.wording import few, some
@@ -70,12 +70,15 @@ class Differences:
 
     def summary(self) -> list[Sentence]:
         """A sentence for each model that says how it compares with the baseline overall."""
+        if not (self.slicings and self._assessment.confidence):
+            return []
         sentences = []
         losses = few(list(self._places("worse")))
-        for name in self._others if self.slicings and self._assessment.confidence else ():
+        for name in self._others:
             table = self.slicings[0].estimates.sort("p_value", maintain_order=True)
+            if MODEL in table:
+                table = table.filter(model=name)
             clauses = []
-            table = table.filter(model=name) if MODEL in table else table
             for outcome in ("better", "worse"):
                 if gaps := [self._gap_text(row) for row in table.to_dicts() if row[FLAG] == outcome]:
                     clauses.append(f"clearly {outcome} in {some(gaps, 3)}")
@@ -100,21 +103,19 @@ class Differences:
         n_small = sum(size < FEWEST_ROWS for size in sizes.values())
         new = f"Model {''.join(map(value_text, self._others))}"
         old = f"model {self._baseline}"
-        openings = {
-            Sentence(f"{new} is worse than {old}", "Worse", "bad"): [*worse.values()],
-            Sentence(f"{new} is better than {old}", "Better", "note"): [*better.values()],
-            Sentence(
-                f"The {self._assessment.unit}s are too few to tell the models apart", "Too few"
-            ): unclear[:n_small],
-            Sentence("Neither model is clearly ahead", "Unclear", "good"): unclear[n_small:],
-        }
-        return Part(
-            sentences=[
-                opening._replace(text=f"{opening.text} in {few(places, _MOST_SLICES)}.")
-                for opening, places in openings.items()
-                if places
-            ]
-        )
+        too_few = f"The {self._assessment.unit}s are too few to tell the models apart"
+        kinds: list[tuple[str, Texts, str, Tone]] = [
+            (f"{new} is worse than {old}", list(worse.values()), "Worse", "bad"),
+            (f"{new} is better than {old}", list(better.values()), "Better", "note"),
+            (too_few, unclear[:n_small], "Too few", "unsure"),
+            ("Neither model is clearly ahead", unclear[n_small:], "Unclear", "good"),
+        ]
+        sentences = [
+            Sentence(f"{opening} in {few(places, _MOST_SLICES)}.", label, tone)
+            for opening, places, label, tone in kinds
+            if places
+        ]
+        return Part(sentences=sentences)
 
     def _view(self, table: pl.DataFrame) -> EstimateView:
         return EstimateView(self._assessment, table, words=lambda name: self._assessment.words(name).gaps)

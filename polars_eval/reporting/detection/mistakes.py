@@ -89,14 +89,17 @@ def costliest_errors(study: Study, assessment: Assessment) -> Part:
     """For each model, a sentence on the type of error that costs it the most AP."""
     sentences = []
     for model, costs in assessment.by_model(study.errors.filter(pl.col("ap_gain") > 0)).items():
-        for error, count, gain in costs.top_k(1, by="ap_gain").rows():
-            higher = f"would be {number_text(gain)} higher"
+        if costs.is_empty():
+            continue
+        error, count, gain = costs.top_k(1, by="ap_gain").row(0)
+        higher = f"would be {number_text(gain)} higher"
+        if error == "loose":
+            loose = counted(count, "found object")
+            cost = f"With exact boxes, AP {higher}; {loose} have an IoU under {study.tight_iou:g}."
+        else:
             cost = f"Without its {counted(count, 'case')}, AP at IoU {study.ious[0]:g} {higher}."
-            if error == "loose":
-                loose = counted(count, "found object")
-                cost = f"With exact boxes, AP {higher}; {loose} have an IoU under {study.tight_iou:g}."
-            text = f"the costliest type of error is “{error}”: {_ERROR_WORDS[error]}. {cost}"
-            sentences.append(Sentence(about(model, text), "Errors"))
+        text = f"the costliest type of error is “{error}”: {_ERROR_WORDS[error]}. {cost}"
+        sentences.append(Sentence(about(model, text), "Errors"))
     return Part(sentences=sentences)
 
 
