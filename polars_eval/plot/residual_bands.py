@@ -50,12 +50,13 @@ def _bands(chunk: GroupChunk, bins: int, *, is_weighted: bool) -> GroupResults:
     starts, n = runs(slices * bins + bin_index)
     residual = chunk.rows["residual"].to_numpy()[order]
     weight = chunk.rows["weight"].to_numpy()[order] if is_weighted else np.ones(len(order))
-    share = weight / np.repeat(sum_runs(weight, n), n)
+    total = sum_runs(weight, n)
+    share = weight / np.repeat(total, n)
     table = {
         "bin": bin_index[starts],
         "n": n,
-        "predicted": -sum_runs(share * negated, n),
-        "residual": sum_runs(share * residual, n),
+        "predicted": -sum_runs(weight * negated, n) / total,
+        "residual": sum_runs(weight * residual, n) / total,
     }
     order, negated = descending_order(-residual, np.repeat(np.arange(len(n)), n))
     levels = np.array([*_QUANTILES.values()])[:, None]
