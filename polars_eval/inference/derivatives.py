@@ -27,4 +27,5 @@ def central_difference(above: Floats, below: Floats, at: Floats) -> Floats:
 
     It is 0 where `at` is 0, because an empty cell has no rows whose influence is needed.
     """
-    return np.where(at > 0, np.nan_to_num(above - below) / (2 * STEP * np.where(at > 0, at, 1.0)), 0.0)
+    slope = (above - below) / (2 * STEP * at)
+    return np.where(np.isnan(slope), 0.0, slope)

@@ -86,8 +86,6 @@ class _ClassFormula:
 
     def changed(self, cell: str, count: Floats) -> Floats:
         """The value of each class's slice, if that class alone had another `count` in one cell."""
-        if cell not in self.formula.meta.root_names():
-            return self.value
         return _evaluated(self.formula, self.weights.with_columns(pl.Series(cell, count)))
 
     def slope(self, cell: str) -> Floats:
@@ -143,7 +141,8 @@ def estimate_classes(metric: ClassMetric, sample: Sample, *, with_variance: bool
     effects = np.zeros(matrix.cells.height)
     if metric.interval is None or not with_variance:
         return replace(_linearised(sample, value, metric.range, effects), method=None)
-    slopes = {cell: formula.slope(cell) for cell in CELLS}
+    read = expression.meta.root_names()
+    slopes = {cell: formula.slope(cell) if cell in read else np.zeros(weights.height) for cell in CELLS}
     # A row is a `tn` of every class that it does not name, and a term that all rows share has no influence.
     for cell, (cells, entries) in zip(LISTED, counts.outcomes, strict=True):
         effects += np.bincount(cells, (slopes[cell] - slopes["tn"])[entries], len(effects))
@@ -151,7 +150,10 @@ def estimate_classes(metric: ClassMetric, sample: Sample, *, with_variance: bool
     if metric.interval == "wilson":
         return replace(estimate, method=replace(methods.WILSON, bounds=methods.LINEARISED_WILSON.bounds))
 
-    missed = np.sum([formula.jackknife(cell, sums_w2[cell].to_numpy(), slopes[cell]) for cell in LISTED], 0)
+    missed = np.zeros((2, weights.height))
+    for cell in LISTED:
+        if cell in read:
+            missed += formula.jackknife(cell, sums_w2[cell].to_numpy(), slopes[cell])
     bias, variance = (sum_by(counts.slices, each, n_slices) for each in missed)
     variance = np.maximum(variance, 0.0)
     weight, sum_w2 = ((table["tp"] + table["fn"]).to_numpy() for table in (weights, sums_w2))
