@@ -120,6 +120,6 @@ class SummedClusters(SummedUnits, Clusters):
     supports: Sequence[tuple[Flags, SummedUnits, ClusterCounts]]
 
     def adjusted(self, support: Flags) -> tuple[Units, ClusterCounts]:
-        return next((each for each in self.supports if np.array_equal(each[0], support)), self.supports[0])[
-            1:
-        ]
+        matching = (each for each in self.supports if np.array_equal(each[0], support))
+        _, units, counts = next(matching, self.supports[0])
+        return units, counts

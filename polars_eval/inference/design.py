@@ -68,7 +68,8 @@ class Design:
     def named(self, methods: Iterable[tuple[Flags, str]]) -> Iterator[tuple[Flags, str]]:
         """Add ", weighted", ", stratified" and ", clustered" to each method's name, where they apply."""
         for where, name in methods:
-            name += ", weighted" * self.is_weighted + ", stratified" * (self.strata is not None)
+            name += ", weighted" if self.is_weighted else ""
+            name += ", stratified" if self.strata else ""
             yield where & self.is_clustered, f"{name}, clustered"
             yield where, name
 
@@ -103,9 +104,8 @@ class Design:
             counts = ClusterCounts(*np.fmin.reduce([each for _, each in adjusted]))
         if self.strata is None:
             return units, counts
-        return [self.strata.of(self.clusters or rows)], counts._replace(
-            dof=np.minimum(counts.dof, self.strata.dof)
-        )
+        dof = np.minimum(counts.dof, self.strata.dof)
+        return [self.strata.of(self.clusters or rows)], counts._replace(dof=dof)
 
     def counts(self, supports: Sequence[Flags | bool]) -> ClusterCounts:
         return self._sampled(self.rows, supports)[1]

@@ -122,7 +122,7 @@ class Estimate:
         assert self.method is not None
         z = np.broadcast_to(critical_value(confidence, self.dof), self.value.shape)
         low, high = self.method.bounds(self, z)
-        low, high = low - self.error_bound, high + self.error_bound
-        absent = np.where(np.isnan(self.value + z) | self.is_unreliable, np.nan, 0.0)
-        low, high = np.clip(low, self.range[0], self.value), np.clip(high, self.value, self.range[1])
-        return low + absent, high + absent
+        low = np.clip(low - self.error_bound, self.range[0], self.value)
+        high = np.clip(high + self.error_bound, self.value, self.range[1])
+        low, high = np.where(np.isnan(self.value + z) | self.is_unreliable, np.nan, (low, high))
+        return low, high

@@ -65,18 +65,21 @@ class Intervals:
         return wilson_trials(self.value, np.where(side, self.high, self.low), self.z)
 
     @np.errstate(all="ignore")
-    def bound(self, side: int, z: Numbers) -> Floats:
+    def bound(self, side: int | Flags, z: Numbers) -> Floats:
         """The lower (0) or upper (1) bound at another critical value."""
-        value, stretch, bound = self.value, z / self.z, (self.low, self.high)[side]
-        half, trials = bound - value, self.trials(side)
-        moved = np.where(self.is_share & (trials > 0), wilson(value, trials, z)[side], value + half * stretch)
+        value, stretch, bound = self.value, z / self.z, np.where(side, self.high, self.low)
+        moved, trials = value + (bound - value) * stretch, self.trials(side)
+        if self.is_share.any():
+            low, high = wilson(value, trials, z)
+            moved = np.where(self.is_share & (trials > 0), np.where(side, high, low), moved)
         if self.is_log.any():
             by_factor = value * (bound / value) ** stretch
             moved = np.where(self.is_log & (bound > 0) & (value > 0), by_factor, moved)
         moved = np.where(stretch == 1, bound, moved)
         if self.is_exact.any():
-            exact = clopper_pearson_lower((1 - value if side else value) * trials, trials, special.ndtr(z))
-            moved = np.where(self.is_exact & (trials > 0), 1 - exact if side else exact, moved)
+            # The upper bound of a share is 1 less the lower bound of the other outcome's.
+            exact = clopper_pearson_lower(np.abs(side - value) * trials, trials, special.ndtr(z))
+            moved = np.where(self.is_exact & (trials > 0), np.abs(side - exact), moved)
         return np.clip(moved, self.floor, self.ceiling)
 
     @np.errstate(all="ignore")
@@ -106,10 +109,6 @@ class Intervals:
         """The intervals at another critical value, at which they can then be read at little cost."""
         return Intervals(self.value, *self.at(z), z, error_bound=self.error_bound)
 
-    def where(self, keep: Flags, other: "Intervals") -> "Intervals":
-        fields = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Intervals(*(np.where(keep, own, others) for own, others in fields))
-
 
 def gap(first: Floats, second: Floats, kind: Kind) -> Floats:
     """The difference or the ratio. A ratio is NaN unless its denominator is positive."""
@@ -122,34 +121,20 @@ def gap_interval(first: Intervals, second: Intervals, z: Numbers, kind: Kind) ->
     a, b, error_bound = first.value, second.value, gap_error_bound(first, second, kind)
     (a_low, a_high), (b_low, b_high) = first.at(z), second.at(z)
     if kind == "difference":
-        below, above = np.hypot(a - a_low, b_high - b), np.hypot(a_high - a, b - b_low)
-        return a - b - below - error_bound, a - b + above + error_bound
-    # For a negative numerator, find the interval of its absolute value and flip it.
-    size, size_low, size_high = np.abs(a), np.where(a < 0, -a_high, a_low), np.where(a < 0, -a_low, a_high)
-    toward_zero = np.where(
-        size_low < 0,
-        -_outer_ratio(-size, size - size_low, b, b - b_low),
-        _inner_ratio(size, size - size_low, b, b_high - b),
-    )
-    away = _outer_ratio(size, size_high - size, b, b - b_low)
-    low, high = choose_bounds(a < 0, (-away, -toward_zero), (toward_zero, away))
+        low, high = a - b - np.hypot(a - a_low, b_high - b), a - b + np.hypot(a_high - a, b - b_low)
+    else:
+        low, high = _lowest_ratio(a, a_low, b, b_low, b_high), -_lowest_ratio(-a, -a_high, b, b_low, b_high)
     return low - error_bound, high + error_bound
 
 
-def _discriminant(a: Floats, a_half: Floats, b: Floats, b_half: Floats) -> Floats:
-    return np.sqrt(np.maximum((a * b_half) ** 2 + (b * a_half) ** 2 - (a_half * b_half) ** 2, 0.0))
-
-
-def _outer_ratio(a: Floats, a_half: Floats, b: Floats, b_half: Floats) -> Floats:
-    """The larger r at which the interval of a - r b touches 0. There is none if b could be 0."""
-    root = (a * b + _discriminant(a, a_half, b, b_half)) / (b**2 - b_half**2)
-    return np.where((b_half >= b) | np.isinf(a_half), np.inf, root)
-
-
-def _inner_ratio(a: Floats, a_half: Floats, b: Floats, b_half: Floats) -> Floats:
-    """The smaller r at which the interval of a - r b touches 0, in a form that also holds if b could be 0."""
-    root = (a**2 - a_half**2) / (a * b + _discriminant(a, a_half, b, b_half))
-    return np.where((a_half >= a) | np.isinf(b_half), 0.0, root)
+def _lowest_ratio(a: Floats, a_low: Floats, b: Floats, b_low: Floats, b_high: Floats) -> Floats:
+    """The smaller r at which the interval of a - r b touches 0 (Donner and Zou 2012)."""
+    a_half, b_half = a - a_low, np.where(a_low < 0, b - b_low, b_high - b)
+    root = np.sqrt(np.maximum((a * b_half) ** 2 + (b * a_half) ** 2 - (a_half * b_half) ** 2, 0.0))
+    # A negative ratio has no lower bound if b could be 0. A positive one has, and this form of it holds then.
+    negative = np.where((b_half >= b) | np.isinf(a_half), -np.inf, (a * b - root) / (b**2 - b_half**2))
+    positive = np.where((a_half >= a) | np.isinf(b_half), 0.0, (a**2 - a_half**2) / (a * b + root))
+    return np.where(a_low < 0, negative, positive)
 
 
 def gap_p_value(first: Intervals, second: Intervals) -> Floats:
@@ -158,15 +143,13 @@ def gap_p_value(first: Intervals, second: Intervals) -> Floats:
     The interval of the ratio touches 1 at the same level.
     """
     is_higher = first.value >= second.value
-    higher, lower = first.where(is_higher, second), second.where(is_higher, first)
-    distance = np.maximum(higher.value - lower.value - first.error_bound - second.error_bound, 0.0)
+    distance = np.maximum(np.abs(first.value - second.value) - first.error_bound - second.error_bound, 0.0)
     inside, outside = np.zeros(len(distance)), np.full(len(distance), 38.0)
     for _ in range(44):
         z = (inside + outside) / 2
-        squares = (higher.value - higher.bound(0, z)) ** 2 + (lower.bound(1, z) - lower.value) ** 2
-        excludes_zero = squares < distance**2
-        inside, outside = np.where(excludes_zero, z, inside), np.where(excludes_zero, outside, z)
-    return np.where(np.isnan(squares), np.nan, 2 * upper_tail(inside))
+        margin = np.hypot(first.bound(~is_higher, z) - first.value, second.bound(is_higher, z) - second.value)
+        inside, outside = choose_bounds(margin < distance, (z, outside), (inside, z))
+    return np.where(np.isnan(margin), np.nan, 2 * upper_tail(inside))
 
 
 @np.errstate(all="ignore")
@@ -204,8 +187,9 @@ def differs_from_rest(slices: Intervals, group: Indices, support: Floats, tested
     # The exact test is slow, and a gap within one standard error is never significant.
     found = tested & slices.is_share & (np.abs(slices.value - rest) > std_error)
     if found.any():
-        own = np.where(slices.value > rest, hits, trials - hits)
-        others = np.where(slices.value > rest, other_hits, other_trials - other_hits)
+        own, others = np.where(
+            slices.value > rest, (hits, other_hits), (trials - hits, other_trials - other_hits)
+        )
         p_values = 2 * fisher_upper(own[found], trials[found], others[found], other_trials[found])
         found[found] = p_values < level[found]
     low, high = replace(slices.cautious(group, support), is_exact=np.False_).at(critical_value(1 - level))

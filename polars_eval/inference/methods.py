@@ -64,8 +64,10 @@ def _wald_wilson(estimate: Estimate, z: Floats) -> Bounds:
 def _linearised_odds(estimate: Estimate, z: Floats) -> Bounds:
     """For a value from 0 to infinity: treat it as odds, and use Wilson's interval for their probability."""
     odds = estimate.value
-    share = replace(estimate, value=odds / (1 + odds), variance=estimate.variance / (1 + odds) ** 4)
-    low, high = _linearised_wilson(replace(share, range=(0.0, 1.0)), z)
+    share = replace(
+        estimate, value=odds / (1 + odds), variance=estimate.variance / (1 + odds) ** 4, range=(0, 1)
+    )
+    low, high = _linearised_wilson(share, z)
     return low / (1 - low), high / (1 - high)
 
 
@@ -113,26 +115,29 @@ def best_threshold(imbalance: Numbers = 1.0) -> IntervalMethod:
 
 
 def _joined(bounds: Bounds, other: Bounds, where: Flags) -> Bounds:
-    return choose_bounds(where, (np.fmin(bounds[0], other[0]), np.fmax(bounds[1], other[1])), bounds)
+    """In the slices `where`, the narrowest interval that holds both. The ends may be in either order."""
+    ends = [*bounds, *other]
+    return choose_bounds(where, (np.fmin.reduce(ends), np.fmax.reduce(ends)), bounds)
+
+
+def _unless_constant(estimate: Estimate, z: Floats, usual: Bounds) -> Bounds:
+    """The `usual` interval of a mean, or `without_variance` if its rows are all alike, within its range."""
+    alike = intervals.without_variance(estimate.value, estimate.n_effective, z, estimate.range)
+    low, high = choose_bounds(estimate.std_error > MEAN_ROUNDING * np.abs(estimate.value), usual, alike)
+    return np.maximum(low, estimate.range[0]), np.minimum(high, estimate.range[1])
 
 
 def _allowing_for_skewness(estimate: Estimate, z: Floats, usual: Bounds) -> Bounds:
-    """The `usual` interval of a mean, joined with Hall's where the rows are too skewed for Cochran's rule.
-
-    A sample that has no variance gets `without_variance`.
-    """
-    value, std_error, n = estimate.value, estimate.std_error, estimate.n_effective
-    skewness = estimate.skewness / np.sqrt(n)
+    """The `usual` interval of a mean, joined with Hall's where the rows are too skewed for Cochran's rule."""
+    skewness = estimate.skewness / np.sqrt(estimate.n_effective)
     is_skewed = np.abs(skewness) > intervals.NEGLIGIBLE_SKEWNESS
     if is_skewed.any():
         dof = np.where(
             is_skewed, np.maximum(intervals.satterthwaite_dof(skewness, estimate.dof), 1.0), np.nan
         )
-        wider = intervals.hall(value, std_error, skewness, intervals.with_other_dof(z, estimate.dof, dof))
-        usual = _joined(usual, wider, is_skewed)
-    alike = intervals.without_variance(value, n, z, estimate.range)
-    low, high = choose_bounds(std_error > MEAN_ROUNDING * np.abs(value), usual, alike)
-    return np.maximum(low, estimate.range[0]), np.minimum(high, estimate.range[1])
+        t = intervals.with_other_dof(z, estimate.dof, dof)
+        usual = _joined(usual, intervals.hall(estimate.value, estimate.std_error, skewness, t), is_skewed)
+    return _unless_constant(estimate, z, usual)
 
 
 def _gamma(estimate: Estimate, z: Floats) -> Bounds:
@@ -148,8 +153,7 @@ def student(has_one_sign: Flags | bool = False) -> IntervalMethod:
         # A gamma distribution's skewness is twice its coefficient of variation.
         is_skewed = has_one_sign & (2 * std_error > intervals.NEGLIGIBLE_SKEWNESS * np.abs(value))
         if is_skewed.any():
-            near, far = intervals.gamma(value, std_error, z)
-            usual = _joined(usual, (np.minimum(near, far), np.maximum(near, far)), is_skewed)
+            usual = _joined(usual, intervals.gamma(value, std_error, z), is_skewed)
         return _allowing_for_skewness(estimate, z, usual)
 
     return IntervalMethod("t", bounds, paired_mover="means")
@@ -161,10 +165,7 @@ def fay_feuer(loss_of_a_miss: Numbers = 0.0) -> IntervalMethod:
     def bounds(estimate: Estimate, z: Floats) -> Bounds:
         value, variance = estimate.value, estimate.variance
         event = np.fmax(loss_of_a_miss / estimate.n_effective, variance / value)
-        alike = intervals.without_variance(value, estimate.n_effective, z, estimate.range)
-        varies = estimate.std_error > MEAN_ROUNDING * value
-        low, high = choose_bounds(varies, intervals.fay_feuer(value, variance, event, z), alike)
-        return low, np.minimum(high, estimate.range[1])
+        return _unless_constant(estimate, z, intervals.fay_feuer(value, variance, event, z))
 
     return IntervalMethod("fay-feuer", bounds, "log", paired_mover="both_sides")
 
@@ -283,17 +284,15 @@ def transformed(base: Estimate, link: Callable[[Floats], Floats]) -> IntervalMet
     return replace(method, bounds=bounds)
 
 
-def with_bias(
-    method: IntervalMethod, bias: Numbers, variance: Numbers, *, bias_grows: bool = False
-) -> IntervalMethod:
-    """Add `variance`, and extend a method's interval by `bias` on the side where the true value lies.
+def with_bias(method: IntervalMethod, bias: Numbers, *, bias_grows: bool) -> IntervalMethod:
+    """Add the estimate's `extra_variance`, and extend the interval by `bias` on the true value's side.
 
     With `bias_grows`, the design effect multiplies the bias as well as the variance.
     """
 
     def bounds(estimate: Estimate, z: Floats) -> Bounds:
-        wider = replace(estimate, variance=estimate.variance + variance * estimate.design_effect)
-        low, high = method.bounds(wider, z)
+        variance = estimate.variance + estimate.extra_variance * estimate.design_effect
+        low, high = method.bounds(replace(estimate, variance=variance), z)
         shift = bias * (estimate.design_effect if bias_grows else 1.0)
         return low - np.maximum(shift, 0.0), high - np.minimum(shift, 0.0)
 

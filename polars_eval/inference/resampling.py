@@ -135,9 +135,9 @@ def _percentile(estimate: Estimate, z: Floats) -> Bounds:
     assert estimate.replicates is not None
     low, high = tail_quantiles(estimate.replicates, z * np.sqrt(estimate.correction))
     alike = without_variance(estimate.value, estimate.n_effective, z, estimate.range)
-    is_point, unknown = high - low <= MEAN_ROUNDING * np.abs(estimate.value), 0 * estimate.variance
-    low, high = choose_bounds(is_point, alike, (low, high))
-    return low + unknown, high + unknown
+    bounds = choose_bounds(high - low <= MEAN_ROUNDING * np.abs(estimate.value), alike, (low, high))
+    low, high = np.where(np.isfinite(estimate.variance), bounds, np.nan)
+    return low, high
 
 
 BOOTSTRAP = IntervalMethod("bootstrap", _percentile, paired_name="paired-bootstrap")

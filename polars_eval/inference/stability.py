@@ -41,9 +41,8 @@ def _null_moments(groups: Indices, total: Floats, share: Floats, size: int) -> t
     """
     binomial_variance = total * share * (1 - share)
     # The cumulants of a bin's deviance d and count x: (d), (d, d), (d, x) and (d, x, x).
-    cumulants = np.stack(
-        [np.ones(len(total)), np.full(len(total), 2.0), 0 * binomial_variance, 2 * binomial_variance]
-    )
+    cumulants = np.zeros((4, len(total)))
+    cumulants[0], cumulants[1], cumulants[3] = 1, 2, 2 * binomial_variance
     is_sparse = total * share < _FULL_BIN
     trials, chance = np.maximum(total[is_sparse].round(), 1), share[is_sparse]
     mass, moments = (1 - chance) ** trials, np.zeros((4, len(trials)))
@@ -54,15 +53,9 @@ def _null_moments(groups: Indices, total: Floats, share: Floats, size: int) -> t
     moments[1] -= moments[0] ** 2
     moments[3] -= moments[0] * binomial_variance[is_sparse]
     cumulants[:, is_sparse] = moments
-    d, dd, dx, dxx, xx, xxx, bins = (
-        sum_by(groups, part, size)
-        for part in (
-            *cumulants,
-            binomial_variance,
-            binomial_variance * (1 - 2 * share),
-            1 + 0 * binomial_variance,
-        )
-    )
+    of_count = binomial_variance, binomial_variance * (1 - 2 * share)
+    d, dd, dx, dxx, xx, xxx = (sum_by(groups, part, size) for part in (*cumulants, *of_count))
+    bins = np.bincount(groups, minlength=size)
     return d - (dxx - dx * xxx / xx) / (2 * xx), (dd - dx**2 / xx) * (1 - 1 / bins)
 
 
@@ -100,6 +93,12 @@ class _Bins:
         return 1 / n + 1 / m
 
     @cached_property
+    def smaller_share(self) -> Floats:
+        """For each bin, the share that the smaller histogram has of all its group's rows."""
+        n, m = self.sizes
+        return quotient(np.minimum(n, m), n + m)[self.groups]
+
+    @cached_property
     def shares(self) -> tuple[Floats, Floats]:
         p, q = np.maximum(self.counts, EMPTY_BIN), np.maximum(self.reference, EMPTY_BIN)
         return p / self.total(p)[self.groups], q / self.total(q)[self.groups]
@@ -133,9 +132,7 @@ class _Bins:
 
     def pooled(self) -> "_Bins":
         """The histograms with each group's sparse bins merged into one."""
-        n, m = self.sizes
-        expected = (self.counts + self.reference) * quotient(np.minimum(n, m), n + m)[self.groups]
-        is_sparse = expected < COCHRAN_MINIMUM
+        is_sparse = (self.counts + self.reference) * self.smaller_share < COCHRAN_MINIMUM
         groups = np.concatenate([self.groups[~is_sparse], np.arange(self.size)])
         x, y = (
             np.concatenate([side[~is_sparse], self.total(side * is_sparse)])
@@ -162,8 +159,7 @@ def _p_value(bins: _Bins, design_dof: Floats | None) -> Floats:
     """
     (n, m), both = bins.sizes, bins.counts + bins.reference
     g = bins.total(_deviance(bins.counts, both, quotient(n, n + m)[bins.groups]))
-    smaller = quotient(np.minimum(n, m), n + m)[bins.groups]
-    mean, variance = _null_moments(bins.groups, both, smaller, bins.size)
+    mean, variance = _null_moments(bins.groups, both, bins.smaller_share, bins.size)
     # With one bin, or one row in each, G has the same value however the rows are split.
     varies, dof = (mean > QUOTIENT_ROUNDING) & (variance > QUOTIENT_ROUNDING), variance / 2
     statistic = np.maximum(g - mean + dof, 0.0)

@@ -17,7 +17,7 @@ from polars_eval.statistics.sample import OBSERVATIONS, STRATUM, STRATUM_SIZE, S
 
 def require_room(spec: EvalSpec, n_slices: int, n_classes: int, *, is_matrix: bool = False) -> None:
     """Raise an error if a table with a row for each class, or each pair of classes, would be too large."""
-    size = n_slices * n_classes ** (1 + is_matrix) * len(spec.models)
+    size = n_slices * (n_classes**2 if is_matrix else n_classes) * len(spec.models)
     what, fix = (
         ("a confusion matrix", "pass `sparse=True`") if is_matrix else ("a table", "slice by fewer keys")
     )

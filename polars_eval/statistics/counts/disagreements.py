@@ -57,5 +57,6 @@ def unseen_variance(
     light = _weight_of_disagreements(old, (old.outcomes < 2) + 2 * (new_outcomes < 2))
     is_known = ~np.isnan(light)
     excess = np.where(is_known, light, np.abs(usual - usual[:, SAME_TRUTH]).max(0))
-    of_unflagged = usual.max(0) * np.c_[[0, 0, 1, 1]] * is_known
+    of_unflagged = usual.max(0) * is_known
+    of_unflagged[:2] = 0
     return variance(excess, SAME_TRUTH) + variance(of_unflagged, [0, 1, 2, 3]), is_known

@@ -59,10 +59,8 @@ def flat(sets: pl.Series) -> tuple[Indices, Indices]:
 def indicators(sets: pl.Series, labels: range) -> Flags:
     """A Boolean matrix, by label and row, of whether the row has the label."""
     rows, numbers = flat(sets)
-    found, among = (
-        np.zeros((len(labels), len(sets)), np.bool_),
-        (numbers >= labels.start) & (numbers < labels.stop),
-    )
+    found = np.zeros((len(labels), len(sets)), np.bool_)
+    among = (numbers >= labels.start) & (numbers < labels.stop)
     found[numbers[among] - labels.start, rows[among]] = True
     return found
 

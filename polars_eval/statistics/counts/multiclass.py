@@ -160,9 +160,7 @@ def estimate_classes(metric: ClassMetric, sample: Sample, *, with_variance: bool
     sizes, slices = (weight**2 / sum_w2)[weight > 0], counts.slices[weight > 0]
     classes, inverse_sizes = (sum_by(slices, sizes**power, n_slices) for power in (0, -1))
     # A rare label often lies in a few clusters, which makes its effective size smaller and its bias larger.
-    method = methods.with_bias(
-        methods.linearised(metric.range), bias, variance, bias_grows=has_label_sets(sample)
-    )
+    method = methods.with_bias(methods.linearised(metric.range), bias, bias_grows=has_label_sets(sample))
     n_effective = np.minimum(quotient(classes**2, inverse_sizes), estimate.n_effective)
     estimate = replace(estimate, n_effective=n_effective, method=method, extra_variance=variance)
     return methods.with_rare_classes(estimate, sizes, slices) if metric.is_macro else estimate

@@ -8,8 +8,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Bounds, Floats, quotient
-from polars_eval.core.plans import select_in_kernel
+from polars_eval.core.arrays import Bounds, Flags, Floats, quotient
 from polars_eval.inference import methods
 from polars_eval.inference.derivatives import STEP, central_difference
 from polars_eval.inference.estimate import Estimate
@@ -36,7 +35,7 @@ def _for_two_classes(metric: ConfusionMetric) -> CountMetric:
 
 @lru_cache(maxsize=256)
 def _expression(formula: Formula) -> pl.Expr:
-    return formula(Counts(*map(pl.col, CELLS))).cast(pl.Float64)
+    return formula(Counts(*map(pl.col, CELLS)))
 
 
 def apply_to_counts(formula: Formula, counts: Iterable[Floats]) -> Floats:
@@ -49,8 +48,9 @@ def value_of_counts(record: ConfusionMetric, counts: Floats) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def _of_single_rows(formula: Formula) -> Floats:
-    return apply_to_counts(formula, np.eye(4))
+def _counted_cells(formula: Formula) -> Flags:
+    """Which of the four cells a sum of counts adds up, or a share has as its hits."""
+    return apply_to_counts(formula, np.eye(4)) > 0
 
 
 def support_cells(records: Iterable[Metric]) -> Iterator[tuple[bool, ...]]:
@@ -58,15 +58,15 @@ def support_cells(records: Iterable[Metric]) -> Iterator[tuple[bool, ...]]:
     for record in records:
         if record.statistic == "confusion_counts":
             support = _for_two_classes(cast(ConfusionMetric, record)).support
-            yield tuple((_of_single_rows(support) > 0).tolist())
+            yield tuple((_counted_cells(support)).tolist())
         elif record.is_ranking:
             yield from ((True, False, True, False), (False, True, False, True))
 
 
-def _stepped_counts(sample: Sample) -> pl.DataFrame:
-    """The four counts, with a row for each of `_STEPS` and each slice."""
-    counts = _STEPS.T[:, :, None] * sample.four_counts()[1][:, None, :]
-    return pl.DataFrame([pl.Series(cell, values.ravel()) for cell, values in zip(CELLS, counts, strict=True)])
+def _stepped_counts(sample: Sample) -> Floats:
+    """The four counts, by cell, row of `_STEPS` and slice."""
+    found: Floats = _STEPS.T[:, :, None] * sample.four_counts()[1][:, None, :]
+    return found
 
 
 def usual_weights(sample: Sample) -> Floats:
@@ -79,7 +79,7 @@ def usual_weights(sample: Sample) -> Floats:
 
 def _weights_of_outcomes(metric: CountMetric, usual: Floats) -> Bounds:
     """The weight that one more miss, and one more hit, of a share would have."""
-    in_support, is_hit = _of_single_rows(metric.support) > 0, _of_single_rows(metric.formula) == 1
+    in_support, is_hit = _counted_cells(metric.support), _counted_cells(metric.formula)
     sides = (in_support & ~is_hit, in_support & is_hit)
     misses, hits = (usual[side if side.any() else in_support].max(0) for side in sides)
     return misses, hits
@@ -94,13 +94,12 @@ def _n_balanced(weight: Floats, sum_w2: Floats) -> Floats:
 def _linearised(metric: CountMetric, sample: Sample, *, with_influence: bool) -> Estimate:
     """The value, with the variance that its numerical derivatives give."""
     rows, weight, sum_w2 = sample.four_counts()
-    values = select_in_kernel(sample.shared(_stepped_counts), _expression(metric.formula))
-    stepped = values.to_series().to_numpy().reshape(len(_STEPS), -1)
+    stepped = apply_to_counts(metric.formula, sample.shared(_stepped_counts))
     value, gradient = stepped[0], central_difference(stepped[1:5], stepped[5:], weight)
     if not metric.is_built_in:
         # The formula may be a total. The number of rows is fixed, so only their shares vary.
         gradient = gradient - np.nan_to_num((gradient * weight).sum(0) / weight.sum(0))
-    in_support = _of_single_rows(metric.support) > 0
+    in_support = _counted_cells(metric.support)
     estimate = Estimate(
         value=value,
         variance=(sum_w2 * gradient**2).sum(0),
@@ -120,7 +119,7 @@ def _linearised(metric: CountMetric, sample: Sample, *, with_influence: bool) ->
 
 def _share(metric: CountMetric, sample: Sample, *, with_influence: bool) -> Estimate:
     """A share of rows. Unless they have sampling weights, its variance is the binomial one."""
-    (rows, weight, _), in_support = sample.four_counts(), _of_single_rows(metric.support) > 0
+    (rows, weight, _), in_support = sample.four_counts(), _counted_cells(metric.support)
     value, n = apply_to_counts(metric.formula, weight), weight[in_support].sum(0)
     share = Estimate(
         value=value,
