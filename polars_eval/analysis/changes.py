@@ -99,16 +99,20 @@ class History:
     estimates: pl.DataFrame
     time: str
 
+    @cached_property
+    def _table(self) -> EstimateTable[pl.DataFrame]:
+        return EstimateTable(self.estimates)
+
     @property
     def _names(self) -> list[pl.Expr]:
         """The columns that name a series."""
-        keys = [column_named(key) for key in EstimateTable(self.estimates).keys if key != self.time]
+        keys = [column_named(key) for key in self._table.keys if key != self.time]
         return [*keys, pl.col("metric").cast(pl.String)]
 
     @cached_property
     def _periods(self) -> pl.DataFrame:
         """The rows that have a time, in order, with the number of their series and their sampling error."""
-        table, time = EstimateTable(self.estimates), column_named(self.time)
+        table, time = self._table, column_named(self.time)
         rows = self.estimates.filter(~table.is_null_slice({self.time: pl.lit(True)}))
         times = rows[self.time]
         if times.dtype in (pl.String, pl.Categorical, pl.Boolean) and len(times) and not is_iso_text(times):
@@ -130,8 +134,9 @@ class History:
                 "put the column that tells them apart left of `metric`"
             )
         counts = rows.group_by("metric", maintain_order=True).agg(pl.col("value", " width").count())
-        for name in counts.filter(pl.col("value") >= FEWEST_PERIODS, pl.col(" width") == 0)["metric"]:
-            cause = f"`{name}` has no interval in any period, so a change cannot be told from chance"
+        lacking = counts.filter(pl.col("value") >= FEWEST_PERIODS, pl.col(" width") == 0)["metric"]
+        if len(lacking):
+            cause = f"`{lacking[0]}` has no interval in any period, so a change cannot be told from chance"
             raise DataError(Problem(cause, "leave it out", "evaluate longer periods, with a `confidence`"))
         return rows.sort(" series", time)
 
@@ -159,8 +164,7 @@ class History:
     def changes(self) -> pl.DataFrame:
         """The result of `find_changes`."""
         change, margin = pl.col(" level") - pl.col(" before"), pl.col(" change_margin")
-        table = EstimateTable(self.estimates)
-        widest = table.number(MAXIMUM) - table.number(MINIMUM)
+        widest = self._table.number(MAXIMUM) - self._table.number(MINIMUM)
         return self._levels.drop_nulls(" before").select(
             *self._names,
             column_named(self.time),
@@ -174,11 +178,7 @@ class History:
 
     def _stale_series(self, max_missing: float) -> dict[int, str]:
         """For each series that has no evidence from the table's last period, the reason that says so."""
-        table, time, has_width = (
-            EstimateTable(self.estimates),
-            column_named(self.time),
-            pl.col(" width").is_finite(),
-        )
+        table, time, has_width = self._table, column_named(self.time), pl.col(" width").is_finite()
         with_evidence = self._periods.with_columns((time == time.sort().last()).alias(" is last")).filter(
             pl.col("value").is_finite(),
             # A level passes over the periods without an interval.
@@ -198,7 +198,7 @@ class History:
         does one of a series without a level. The time column holds the first period of what was judged.
         A series whose values end before the table does cannot pass.
         """
-        table, time = EstimateTable(self.estimates), column_named(self.time)
+        table, time = self._table, column_named(self.time)
         last = self._periods.unique(" series", keep="last", maintain_order=True)
         current = self._levels.unique(" series", keep="last", maintain_order=True)
         sizes = [name for name in _SIZES if table.has(name)]

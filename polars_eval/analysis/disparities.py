@@ -117,20 +117,33 @@ def _gaps(
         rejects, in_tail = p_value < SIGNIFICANCE, p_value.copy()
         in_tail[rejects] = np.fmax(p_value[rejects], gap_p_value(own[rejects], exact[rejects]))
     is_untested = np.isnan(value) | np.isnan(estimates.low) | np.isnan(references.low)
-    is_known = ~np.isnan(numbers(table, ERROR_BOUND) + numbers(theirs, ERROR_BOUND))
-    bound = np.where(is_known, gap_error_bound(estimates, references, kind), np.nan)
-    tested = (np.where(is_untested, np.nan, values) for values in (low, high, p_value, in_tail))
-    n_missing = np.nansum([numbers(side, "n_missing") for side in (table, theirs)], 0).astype(np.int64)
+    low, high, p_value, in_tail = np.where(is_untested, np.nan, (low, high, p_value, in_tail))
+    is_binned = ~np.isnan(numbers(table, ERROR_BOUND) + numbers(theirs, ERROR_BOUND))
     counts = np.hstack([missing_counts(table), missing_counts(theirs)])
     share = missing_share(counts, np.tile(np.arange(table.height), 2), table.height)
     if group is not None:
         rows = counts[1, : table.height]
         unknown = quotient(sum_by(group, rows * table[IS_UNKNOWN].to_numpy()), sum_by(group, rows))
         share = with_unknown(share, unknown[group])
-    skewness = skewness_of_gap(estimates, references, support)
-    sides = estimates.value, references.value, *theirs[SLICE_NAME, "note"]
-    found = (value, *tested, bound, skewness, *sides, n_missing, share, comparisons)
-    return pl.DataFrame(dict(zip(_GAPS, found, strict=True)), nan_to_null=True)
+    columns = {
+        "value": value,
+        "low": low,
+        "high": high,
+        "p_value": p_value,
+        _CAUTIOUS_P: in_tail,
+        ERROR_BOUND: np.where(is_binned, gap_error_bound(estimates, references, kind), np.nan),
+        _SKEWNESS: skewness_of_gap(estimates, references, support),
+        "slice_value": estimates.value,
+        "reference_value": references.value,
+        "reference": theirs[SLICE_NAME],
+        _THEIR_NOTE: theirs["note"],
+        "n_missing": np.nansum([numbers(table, "n_missing"), numbers(theirs, "n_missing")], 0).astype(
+            np.int64
+        ),
+        MISSING_SHARE: share,
+        COMPARISONS: comparisons,
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
 def _gaps_to_group_reference(groups: GroupChunk, kind: Kind, sign: int) -> GroupResults:
@@ -233,10 +246,8 @@ def _against_table(table: Table, other: Table, within: list[str], kind: Kind) ->
         return _gaps(own, theirs, kind).to_struct()
 
     paired = with_reference_rows(table, other, _input_columns(other))
-    gaps = kernel(of_pairs, pl.Struct(_GAPS), pl.struct(_input_columns(table)).alias("own"), THEIRS).alias(
-        THEIRS
-    )
-    return paired.select(*map(column_named, _unchanged_columns(table)), gaps).unnest(THEIRS)
+    gaps = kernel(of_pairs, pl.Struct(_GAPS), pl.struct(_input_columns(table)).alias("own"), THEIRS)
+    return paired.select(*map(column_named, _unchanged_columns(table)), gaps.alias(THEIRS)).unnest(THEIRS)
 
 
 @frame_function

@@ -9,9 +9,7 @@ import polars as pl
 from polars_eval.core.columns import column_named
 from polars_eval.core.errors import DataError, listed
 from polars_eval.core.labels import is_text
-from polars_eval.core.plans import (
-    require_whole,
-)
+from polars_eval.core.plans import require_whole
 from polars_eval.core.problems import Problem, arg, python_only
 from polars_eval.core.slices import MODEL, OVERALL, SLICING, slicing_uses
 from polars_eval.results.estimate_table import SLICE_NAME, EstimateTable, Table

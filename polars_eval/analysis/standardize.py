@@ -31,7 +31,7 @@ from polars_eval.metrics.records import Metric, lookup, metric_names
 from polars_eval.results.columns import ABOUT_METRIC, ERROR_BOUND
 from polars_eval.results.estimate_table import EstimateTable, Table, read_estimates
 from polars_eval.results.intervals import numbers, read_intervals
-from polars_eval.results.notes import UNEVEN_LOSSES, Note, join_notes
+from polars_eval.results.notes import PASSED_ON, Note, join_notes
 from polars_eval.results.pair_keys import PAIR_KEYS
 
 # The share of the weight that a slice may lack. The other strata then take its place.
@@ -44,13 +44,6 @@ _SAME = ("confidence", *ABOUT_METRIC, "alphabetical_sign")
 _TESTED = dict.fromkeys(("low", "high", "std_error", "p_value"), pl.Float64()) | {
     "interval_method": pl.String()
 }
-_KEPT_NOTES = (
-    Note.SHARED_CLUSTERS,
-    Note.OVERLAPPING_WINDOWS,
-    Note.OVERLAPPING_GROUPS,
-    Note.UNPAIRED,
-    *UNEVEN_LOSSES,
-)
 
 
 def _require_weights(weights: pl.DataFrame) -> None:
@@ -226,7 +219,7 @@ def _means(table: Table, over: list[str]) -> pl.LazyFrame:
         **{name: pl.col(name).sum() for name in filter(table.has, _SUMS)},
         **{name: pl.col(name).first() for name in (*filter(table.has, _SAME), _COVERED)},
         MISSING_SHARE: (missing.sum() / total.sum()).fill_nan(None),
-        "note": join_notes(*(note.where(note.is_in(pl.col("note")).any()) for note in _KEPT_NOTES)),
+        "note": join_notes(*(note.where(note.is_in(pl.col("note")).any()) for note in PASSED_ON)),
     }
     gathered = rows.group_by(*map(column_named, keys), maintain_order=True).agg(
         stratum.filter(is_used & is_complete).alias(_STRATA), **totals

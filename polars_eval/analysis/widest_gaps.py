@@ -16,7 +16,7 @@ from polars_eval.inference.intervals import critical_value
 from polars_eval.results.columns import COMPARISONS, LEADING
 from polars_eval.results.estimate_table import SLICE_NAME
 from polars_eval.results.intervals import has_note, intervals_for_gaps, numbers
-from polars_eval.results.notes import UNEVEN_LOSSES, Note
+from polars_eval.results.notes import PASSED_ON, Note
 
 # The metrics that each criterion compares. It is the widest of their gaps.
 Criteria: TypeAlias = Mapping[str, Sequence[str]]
@@ -65,24 +65,25 @@ class _Gaps:
     def _highest_but(self, values: Floats, rows: Indices) -> Indices:
         return self._highest(np.where(rows[self.gap] == np.arange(len(values)), np.nan, values))
 
-    def columns(self) -> dict[str, Floats]:
-        """The result's columns that a difference and its ratio share. A slice is given by its row."""
+    def extremes(self) -> tuple[Indices, Indices]:
+        """The rows of each gap's lowest and highest slice, or -1 unless it has two slices."""
         lowest = self._highest(-self.slices.value)
         highest = self._highest_but(self.slices.value, lowest)
+        return np.where(highest < 0, -1, lowest), highest
+
+    def sizes(self) -> dict[str, Floats]:
+        """The result's columns that count rows."""
         # The second largest support: two large slices can establish a gap, however small the others are.
         second = self._highest_but(self.support, self._highest(self.support))
+        support = np.where(second < 0, self.total(self.support * self.is_compared), _at(self.support, second))
         missing, counts = numbers(self.rows, "n_missing"), missing_counts(self.rows)
         unknown = self.total((self.n + missing) * ~self.is_known)
         lost = missing_share(counts[:, self.is_known], self.gap[self.is_known], self.size)
         return {
-            "low_slice": np.where(highest < 0, -1.0, lowest),
-            "high_slice": highest.astype(np.float64),
             "n": self.total(self.n * self.is_compared),
             "n_missing": self.total(missing * self.is_known),
             "n_unknown": unknown,
-            "support": np.where(
-                second < 0, self.total(self.support * self.is_compared), _at(self.support, second)
-            ),
+            "support": support,
             MISSING_SHARE: with_unknown(lost, quotient(unknown, self.total(self.n + missing))),
         }
 
@@ -125,12 +126,7 @@ class _Gaps:
                 text = "; ".join(names[:_MOST_NAMES_IN_NOTE]) + (f" and {more} more" if more > 0 else "")
                 yield index, note.text(self.min_size if note is Note.SMALL_SLICES else metric, text)
         if self.rows["note"].count():
-            for note in (
-                Note.SHARED_CLUSTERS,
-                Note.OVERLAPPING_WINDOWS,
-                Note.OVERLAPPING_GROUPS,
-                *UNEVEN_LOSSES,
-            ):
+            for note in PASSED_ON:
                 for index in np.flatnonzero(self.total(has_note(self.rows, note))).tolist():
                     yield index, note.text()
 
@@ -153,53 +149,49 @@ def widest_gaps(
 ) -> GroupResults:
     """Each criterion's difference and ratio, for each group of the slices that are compared."""
     # Each group has a gap for each metric of each criterion. A criterion's gaps are adjacent.
-    metrics = [name for own in criteria.values() for name in own]
-    sizes = np.array([len(own) for own in criteria.values()])
-    n_groups, names = len(groups.sizes), groups.rows["metric"].to_numpy()
-    row, metric = np.nonzero(names[:, None] == np.array(metrics, object))
+    metrics, n_groups = [name for own in criteria.values() for name in own], len(groups.sizes)
+    row, metric = np.nonzero(np.array([groups.rows["metric"] == name for name in metrics]).T)
     gaps = _Gaps(
         groups.rows[row], groups.index[row] * len(metrics) + metric, n_groups * len(metrics), min_size
     )
-    sizes = np.tile(sizes, n_groups)
-    criterion, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
+    n_metrics = np.tile([len(own) for own in criteria.values()], n_groups)
+    criterion, starts = np.arange(len(n_metrics)).repeat(n_metrics), np.cumsum(n_metrics) - n_metrics
 
-    shared = gaps.columns()
-    lowest, highest = (
-        _at(gaps.slices.value, shared[end].astype(np.int64)) for end in ("low_slice", "high_slice")
-    )
+    low_slice, high_slice = gaps.extremes()
+    lowest, highest = _at(gaps.slices.value, low_slice), _at(gaps.slices.value, high_slice)
     values = np.array([highest - lowest, np.where(lowest < 0, np.nan, gap(lowest, highest, "ratio"))])
-    comparisons = gaps.pairs() * sizes[criterion]
+    comparisons = gaps.pairs() * n_metrics[criterion]
     bounds = (
         np.full((2, 2, gaps.size), np.nan) if confidence is None else gaps.bounds(confidence, comparisons)
     )
     # A wider gap has a larger difference and a smaller ratio. An undefined one decides its criterion.
     widths = np.where(np.isnan(values), np.inf, values * [[1], [-1]])
-    widest = np.stack([argmax_by(criterion, each, len(sizes)) for each in widths], axis=1).ravel()
-    value = values[np.tile([0, 1], len(sizes)), widest]
+    widest = np.stack([argmax_by(criterion, each, len(starts)) for each in widths], axis=1).ravel()
+    value = values[np.tile([0, 1], len(starts)), widest]
     ends = np.stack([np.maximum.reduceat(bounds[0], starts, 1), np.minimum.reduceat(bounds[1], starts, 1)], 2)
     low, high = np.where(np.isnan(value), np.nan, ends.reshape(2, -1))
 
-    notes = defaultdict[int, list[str]](list)
+    notes, sizes = defaultdict[int, list[str]](list), gaps.sizes()
     for index, text in gaps.notes(with_intervals=confidence is not None):
         notes[criterion[index]].append(text)
-    for index in np.flatnonzero(shared["n_unknown"][starts]).tolist():
-        notes[index].append(Note.UNKNOWN_GROUP.text(round(shared["n_unknown"][starts[index]])))
+    unknown = sizes["n_unknown"][starts]
+    for index in np.flatnonzero(unknown).tolist():
+        notes[index].append(Note.UNKNOWN_GROUP.text(round(unknown[index])))
     texts = (
-        dict.fromkeys([*_cause(lowest[widest[index]], value[index]), *notes[index // 2]])
-        for index in range(len(value))
+        dict.fromkeys([*_cause(lowest[own], value[index]), *notes[criterion[own]]])
+        for index, own in enumerate(widest)
     )
     slice_names = gaps.rows[SLICE_NAME].extend_constant(None, 1)
-    found = {name: column[widest] for name, column in shared.items()}
     table = {
         "metric": [f"{name}_{kind}" for name in criteria for kind in get_args(Kind)] * n_groups,
         "value": value,
         "low": low,
         "high": high,
-        **{name: slice_names.gather(found[name].astype(np.int64)) for name in ("low_slice", "high_slice")},
-        **{name: found[name].astype(np.int64) for name in ("n", "n_missing", "n_unknown", "support")},
-        "confidence": np.full(len(value), confidence or np.nan),
+        "low_slice": slice_names.gather(low_slice[widest]),
+        "high_slice": slice_names.gather(high_slice[widest]),
+        **{name: column[widest] for name, column in sizes.items()},
+        "confidence": confidence,
         "note": [". ".join(each) or None for each in texts],
-        MISSING_SHARE: found[MISSING_SHARE],
-        COMPARISONS: np.minimum.reduceat(comparisons, starts).repeat(2).astype(np.int64),
+        COMPARISONS: np.minimum.reduceat(comparisons, starts).repeat(2),
     }
-    return pl.DataFrame(table, COLUMNS, nan_to_null=True), 2 * len(criteria)
+    return pl.DataFrame(table, nan_to_null=True).cast(pl.Schema(COLUMNS)), 2 * len(criteria)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, argmax_by, extreme_by, sum_by
+from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, Numbers, argmax_by, extreme_by, sum_by
 from polars_eval.core.runs import concat_ranges
 from polars_eval.inference.gaps import Intervals, Kind, gap, gap_interval, gap_p_value
 from polars_eval.inference.intervals import critical_value
@@ -99,9 +99,9 @@ def against_extreme(
     """
     comparisons = pairs_in_group(group, ~np.isnan(slices.value))
 
-    def widest(estimates: Intervals, level: Floats, side: int) -> tuple[Floats, Floats]:
-        """One bound of each slice's widest gap, and the p-value of that gap if it points the same way."""
-        z = critical_value(level)
+    def widest(estimates: Intervals, tests: Numbers, side: int) -> tuple[Floats, Floats]:
+        """One bound of each slice's widest gap and its p-value on that side, corrected for the `tests`."""
+        z = critical_value(1 - (1 - confidence) / tests)
         judged = replace(estimates, value=np.where(eligible, estimates.value, np.nan))
         at_z, extremes = estimates.fixed_at(z), _candidates(judged, group, z, sign, 1 - side)
         own, places = _pairs(np.arange(len(group)), extremes, group)
@@ -110,17 +110,18 @@ def against_extreme(
         ends = gap_interval(at_z[own], at_z[other], z[own], kind)[side]
         ends[np.isnan(gap(slices.value[own], slices.value[other], kind))] = np.nan
         best = argmax_by(own, -sign * ends, len(group))
-        found = best[best >= 0]
-        first, second = estimates[own[found]], estimates[other[found]]
-        excludes_parity = first.value < second.value if side else first.value > second.value
-        bound, p_value = np.full((2, len(group)), np.nan)
-        bound[best >= 0] = ends[found]
-        p_value[best >= 0] = np.where(excludes_parity, gap_p_value(first, second), 1.0)
-        return bound, p_value
+        bound = np.append(ends, np.nan)[best]
+        partners = estimates[np.append(other, 0)[best]]
+        # The test is slow, and most p-values are 1 after the correction.
+        at_1 = gap_interval(estimates, partners, critical_value(1 - 1 / tests), "difference")[side]
+        is_below_1 = (best >= 0) & (at_1 < 0 if side else at_1 > 0)
+        p_value = np.where(best >= 0, np.inf, np.nan)
+        p_value[is_below_1] = gap_p_value(estimates[is_below_1], partners[is_below_1])
+        return bound, np.minimum(p_value * tests, 1.0)
 
     side = int(sign > 0)
-    inner, p_inner = widest(slices.cautious(group, support), 1 - (1 - confidence) / comparisons, side)
+    inner, p_inner = widest(slices.cautious(group, support), comparisons, side)
     # Only a slice that is not eligible can lie beyond all that are.
-    outer, p_outer = widest(slices, confidence, 1 - side)
+    outer, p_outer = widest(slices, 1.0, 1 - side)
     low, high = (outer, inner) if side else (inner, outer)
-    return low, high, np.minimum(p_inner * comparisons, p_outer)
+    return low, high, np.minimum(p_inner, p_outer)

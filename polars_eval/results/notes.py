@@ -141,6 +141,14 @@ class Note(Enum):
 
 # The notes which say that more is missing than `n_missing` shows. A gate does not pass with one by default.
 UNEVEN_LOSSES = (Note.LOST_CLASS, Note.LOST_WEIGHT, Note.LOST_IMAGES)
+# The notes of an estimate that also apply to a gap or a mean that it is part of.
+PASSED_ON = (
+    Note.SHARED_CLUSTERS,
+    Note.OVERLAPPING_WINDOWS,
+    Note.OVERLAPPING_GROUPS,
+    Note.UNPAIRED,
+    *UNEVEN_LOSSES,
+)
 
 
 def audit_role(notes: pl.Expr) -> pl.Expr:
