@@ -12,8 +12,9 @@ import polars as pl
 
 from polars_eval.analysis.folds import over_folds
 from polars_eval.analysis.long_cells import LongCells
+from polars_eval.analysis.long_models import LongModels
 from polars_eval.analysis.merged_counts import counts_of_rows, has_only_counts
-from polars_eval.analysis.pairing import LongModels, Paired, PairGroup, StackedPairs, WideCounts, WideModels
+from polars_eval.analysis.pairing import Paired, PairGroup, StackedPairs, WideCounts, WideModels
 from polars_eval.analysis.shared_clusters import shares_clusters, with_shared_clusters
 from polars_eval.analysis.shared_truth import TruthHashes
 from polars_eval.core import limits

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Flags, Indices, sum_by
+from polars_eval.core.arrays import Flags, Indices, quotient, sum_by
 from polars_eval.inference.tests import STRICT_LEVEL, binomial_upper
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.results.columns import Notes
@@ -16,30 +16,24 @@ from polars_eval.statistics.counts.two_classes import support_cells
 from polars_eval.statistics.sample import TRUTH, Sample
 
 
-def _missing_by_truth(sample: Sample) -> pl.DataFrame:
-    """The `missing` and the `total` number of rows with a known `TRUTH`, in parts of each `slice`."""
-    table, truth = sample.table, sample.table[TRUTH]
-    slices, total = table["slice"].to_numpy(), sample.rows_in(table)
-    is_missing = table["true"].is_null().to_numpy()
-    if truth.dtype != pl.Boolean:
-        rows = pl.DataFrame({"slice": slices, TRUTH: truth, "missing": total * is_missing, "total": total})
-        return rows.drop_nulls(TRUTH)
-    # Two classes are summed several times faster than they are grouped.
-    parts, lost = [], np.flatnonzero(is_missing)
-    for label in (False, True):
-        own = total * truth.eq_missing(label).to_numpy()
-        missing = sum_by(slices[lost], own[lost], sample.n_slices)
-        counts = {"missing": missing, "total": sum_by(slices, own, sample.n_slices)}
-        parts.append(pl.DataFrame({"slice": np.arange(sample.n_slices), TRUTH: label} | counts))
-    return pl.concat(parts)
-
-
 def _lost_classes(sample: Sample) -> pl.DataFrame:
     """The `slice` and `TRUTH` of each class that lost clearly more than is allowed and than its slice."""
-    rows, share = _missing_by_truth(sample), pl.col("missing").sum() / pl.col("total").sum()
-    usual = sample.aggregate(rows, share=share)["share"].clip(MAX_MISSING)
-    rows = rows.explode(TRUTH) if rows.schema[TRUTH] == pl.List else rows
-    classes = rows.group_by("slice", TRUTH).sum().drop_nulls(TRUTH).filter(pl.col("missing") > 0)
+    table, truth, n_slices = sample.table, sample.table[TRUTH], sample.n_slices
+    slices, total = table["slice"].to_numpy(), sample.rows_in(table)
+    is_missing = table["true"].is_null().to_numpy()
+    if truth.dtype == pl.Boolean:
+        # Summing by slice, by false, true or null, and by missing or not is far faster than grouping.
+        kinds = 2 * truth.cast(pl.UInt8).fill_null(2).to_numpy() + is_missing
+        counts = np.bincount(6 * slices + kinds, total, 6 * n_slices).reshape(-1, 3, 2)[:, :2].reshape(-1, 2)
+        slices, truth = np.arange(n_slices).repeat(2), pl.Series(np.tile([False, True], n_slices))
+        missing, total = counts[:, 1], counts.sum(1)
+    else:
+        total = total * truth.is_not_null().to_numpy()
+        missing = total * is_missing
+    usual = quotient(sum_by(slices, missing, n_slices), sum_by(slices, total, n_slices)).clip(MAX_MISSING)
+    rows = pl.DataFrame({"slice": slices, TRUTH: truth, "missing": missing, "total": total})
+    rows = rows.explode(TRUTH) if truth.dtype == pl.List else rows
+    classes = rows.group_by("slice", TRUTH).sum().drop_nulls(TRUTH)
     missing, total, slices = (classes[name].to_numpy() for name in ("missing", "total", "slice"))
     return classes.filter(binomial_upper(missing, total, usual[slices]) < STRICT_LEVEL)
 
