@@ -27,7 +27,8 @@ from polars_eval.engine.plan import Pairing, Plan, plan_metrics
 from polars_eval.engine.refusals import FEATURES, Need
 from polars_eval.engine.sliced_cells import Slices
 from polars_eval.engine.source import Source
-from polars_eval.inference.paired import PairedEstimates, difference_of
+from polars_eval.inference.estimate import Estimate
+from polars_eval.inference.paired import PairedEstimates, TestedDifference, difference_of
 from polars_eval.metrics.confusion import ConfusionMetric
 from polars_eval.metrics.records import DIRECTION
 from polars_eval.metrics.requests import MetricRequest
@@ -122,6 +123,19 @@ def _disagreements(request: MetricRequest, paired: Paired, pairs: Indices) -> tu
     return np.array(variances), np.array(are_drawn_by_both)
 
 
+def _test(
+    request: MetricRequest, paired: Paired, estimates: Sequence[Estimate], pairs: Indices, confidence: float
+) -> tuple[TestedDifference, list[tuple[Flags, str]]]:
+    """The test of each pair and slice, and where each method was used."""
+    two = PairedEstimates(estimates, pairs, paired.design, *_disagreements(request, paired, pairs))
+    tested, methods, is_constant = two.test(confidence, of_counts=request.record.reads == "labels")
+    if request.record.reads == "rows":
+        # If every row has the same difference, the interval is widened to allow for unseen rows that do not.
+        # `std_error` reports what was observed, which is 0.
+        tested = tested._replace(std_error=tested.std_error * ~is_constant)
+    return tested, methods
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Comparison:
     """The metrics and options of a comparison of models.
@@ -214,11 +228,7 @@ class _Comparison:
         (baseline, candidate), is_difference = both("value"), ~is_self_pair.repeat(design.n_slices)
         size = len(is_difference)
         notes, methods = notes.first_of(both("note")), Notes(size)
-        absent_rows, absent_examples = (
-            np.broadcast_to(each, (len(pairs), design.n_slices)).ravel()
-            for each in (paired.absent_rows, paired.absent_examples)
-        )
-        shared = both("n_examples").max(0)
+        shared, absent_examples = both("n_examples").max(0), np.resize(paired.absent_examples, size)
         missing = absent_examples + np.nan_to_num(shared * both("missing_share").max(0))
         notes.add(Note.UNPAIRED, absent_examples > shared.round())
         columns = {
@@ -226,7 +236,7 @@ class _Comparison:
             "baseline": baseline,
             "candidate": candidate,
             "n": both("n").min(0),
-            "n_missing": both("n_missing").max(0) + absent_rows,
+            "n_missing": both("n_missing").max(0) + np.resize(paired.absent_rows, size),
             "support": both("support").min(0),
             "confidence": confidence or np.nan,
             "interval_method": methods,
@@ -237,24 +247,18 @@ class _Comparison:
             "missing_share": quotient(missing, shared + absent_examples),
         }
         if confidence is not None and estimates[0].method is not None:
-            intervals = {name: both(name)[0] for name in ("low", "high", "std_error", "p_value")}
+            intervals = {name: both(name)[0] for name in TestedDifference._fields}
             if is_difference.any():
-                compared = pairs[~is_self_pair]
-                two = PairedEstimates(estimates, compared, design, *_disagreements(request, paired, compared))
-                tested, names, is_constant = two.test(confidence, of_counts=request.record.reads == "labels")
-                if request.record.reads == "rows":
-                    # If every row has the same difference, the interval is widened to allow for unseen rows
-                    # that do not. `std_error` reports what was observed, which is 0.
-                    tested = tested._replace(std_error=tested.std_error * ~is_constant)
+                tested, names = _test(request, paired, estimates, pairs[~is_self_pair], confidence)
                 for name, values in tested._asdict().items():
                     intervals[name][is_difference] = values.ravel()
                 for where, name in names:
                     flags = np.zeros(size, np.bool_)
                     flags[is_difference] = where.ravel()
                     methods.add(name, flags)
-            has_lone_unit = np.broadcast_to(design.has_lone_unit, (len(pairs), design.n_slices)).ravel()
-            notes.add(Note.LONE_UNIT, has_lone_unit & np.isnan(intervals["low"]))
-            notes.add(Note.TOO_FEW_PAIRS, np.isnan(intervals["low"]))
+            has_none = np.isnan(intervals["low"])
+            notes.add(Note.LONE_UNIT, has_none & np.resize(design.has_lone_unit, size))
+            notes.add(Note.TOO_FEW_PAIRS, has_none)
             columns |= intervals
         return columns | {"note": with_losses(notes, request, paired.with_left_out)}
 

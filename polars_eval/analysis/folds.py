@@ -1,6 +1,7 @@
 """The mean of a metric over the folds of a cross-validation, with Nadeau and Bengio's corrected variance."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from polars_eval.engine.source import Source
 from polars_eval.inference.folds import METHOD, Folds, fold_interval
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.results.columns import ERROR_BOUND
+from polars_eval.results.intervals import numbers
 from polars_eval.results.notes import UNEVEN_LOSSES, Note, join_notes
 from polars_eval.spec.spec import EvalSpec, Inputs, inputs_read
 from polars_eval.spec.tasks import Metrics
@@ -31,6 +33,9 @@ _K, _REPEATS = " k", " repeats"
 # The number of folds in which a slice has rows, and in which it has a value.
 _N_FOLDS, _N_DEFINED = " folds", " defined"
 _VARIANCE, _INTERVAL, _LACKS_CLASS = " variance", " interval", " lacks class"
+_DIFFERS = " differs"
+# The columns that hold the fields of `Folds`.
+_OF_FOLDS = ("value", _VARIANCE, _N_DEFINED, _K, "support")
 
 
 def _n_examples(source: Source, spec: EvalSpec, keys: tuple[str, ...]) -> pl.LazyFrame:
@@ -63,6 +68,8 @@ def _with_fold_count(table: pl.LazyFrame, source: Source, spec: EvalSpec) -> pl.
         table = table.join(distinct.join(tested, how="cross"), how="cross", maintain_order="left")
         table = table.with_columns((pl.col(_K) * pl.col(" examples") / pl.col(" examples_right")).alias(_K))
 
+    in_a_repeat = " in each repeat" if repeats else ""
+
     def check(rows: pl.DataFrame) -> None:
         for name in spec.folds:
             if (rows[name].is_null() & (rows["n"] > 0)).any():
@@ -73,7 +80,7 @@ def _with_fold_count(table: pl.LazyFrame, source: Source, spec: EvalSpec) -> pl.
         if (rows[" counted"] < 2).any():
             raise DataError(
                 Problem(
-                    f"{fold_column} in {arg('folds')} has a single fold{' in each repeat' * bool(repeats)}, "
+                    f"{fold_column} in {arg('folds')} has a single fold{in_a_repeat}, "
                     "so no variance can be estimated",
                     "pass the rows of all folds, with the fold's column last",
                     f"drop {arg('folds')}",
@@ -198,6 +205,26 @@ def _totals(columns: list[str], spec: EvalSpec) -> dict[str, pl.Expr]:
     }
 
 
+def _intervals(metrics: Metrics, confidence: float, table: pl.DataFrame) -> dict[str, Floats]:
+    """The columns `_TESTED`, which hold for any value within the error bound of the mean."""
+    found = np.full((len(_TESTED), table.height), np.nan)
+    for (name, is_difference), rows in table.with_row_index().group_by("metric", _DIFFERS):
+        if not isinstance(request := metrics[name], MetricRequest):
+            continue
+        low, high = request.record.range
+        ends = (low - high, high - low) if is_difference else (low, high)
+        folds = Folds(*(numbers(rows, column) for column in _OF_FOLDS))
+        error_bound = np.nan_to_num(numbers(rows, ERROR_BOUND))
+        nearest_to_0 = folds._replace(mean=folds.mean - folds.mean.clip(-error_bound, error_bound))
+        own, p_value = (
+            fold_interval(folds, ends, confidence),
+            fold_interval(nearest_to_0, ends, confidence).p_value,
+        )
+        bounds = np.clip([own.low - error_bound, own.high + error_bound], *ends)
+        found[:, rows["index"]] = *bounds, p_value, own.std_error
+    return dict(zip(_TESTED, found, strict=True))
+
+
 def over_folds(
     table: pl.LazyFrame,
     source: Source,
@@ -219,40 +246,10 @@ def over_folds(
         .group_by(map(column_named, keys), maintain_order=True)
         .agg(**_totals(columns[len(keys) :], spec))
     )
-    ranges = {name: each.record.range for name, each in metrics.items() if isinstance(each, MetricRequest)}
-
-    def tested(rows: pl.DataFrame) -> dict[str, Floats]:
-        assert confidence is not None
-        numbers = rows.select(
-            pl.col("value", _VARIANCE, _N_DEFINED, _K, "support").cast(pl.Float64)
-        ).to_numpy()
-        found = np.full((len(_TESTED), rows.height), np.nan)
-        for name, (low, high) in ranges.items():
-            for differs, ends in ((False, (low, high)), (True, (low - high, high - low))):
-                own = ((rows["metric"] == name) & (rows["differs"] == differs)).to_numpy()
-                value, *others = numbers[own].T
-                found[:, own] = fold_interval(Folds(value, *others), ends, confidence)
-                error_bound = rows[ERROR_BOUND].fill_null(0.0).to_numpy()[own]
-                nearest_to_0 = value - value.clip(-error_bound, error_bound)
-                found[2, own] = fold_interval(Folds(nearest_to_0, *others), ends, confidence)[2]
-                found[:2, own] = np.clip(found[:2, own] + [-error_bound, error_bound], *ends)
-        return dict(zip(_TESTED, found, strict=True))
-
     if confidence is not None:
-        differs = (pl.lit(False) if is_difference is None else is_difference).alias("differs")
-        bound = pl.col(ERROR_BOUND) if ERROR_BOUND in columns else pl.lit(0.0).alias(ERROR_BOUND)
-        found = kernel(
-            tested,
-            pl.Struct(_TESTED),
-            "metric",
-            "value",
-            _VARIANCE,
-            _N_DEFINED,
-            _K,
-            "support",
-            differs,
-            bound,
-        )
+        differs = (pl.lit(False) if is_difference is None else is_difference).alias(_DIFFERS)
+        read = pl.selectors.by_name("metric", *_OF_FOLDS, ERROR_BOUND, require_all=False)
+        found = kernel(partial(_intervals, metrics, confidence), pl.Struct(_TESTED), read, differs)
         merged = merged.with_columns(found.alias(_INTERVAL)).with_columns(
             *(pl.col(_INTERVAL).struct.field(name) for name in _TESTED if name in columns),
             confidence=pl.lit(confidence),

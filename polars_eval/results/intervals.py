@@ -35,13 +35,12 @@ def interval_scale(method: pl.Expr) -> pl.Expr:
 
 def _ranges(table: pl.DataFrame) -> Floats:
     """The range of each row's metric, from the table's columns or else from the name of a built-in metric."""
-    ranges = np.array([numbers(table, MINIMUM), numbers(table, MAXIMUM)])
+    ranges = np.column_stack([numbers(table, MINIMUM), numbers(table, MAXIMUM)])
     is_unknown = table[DIRECTION].is_null().to_numpy() if DIRECTION in table.columns else True
     for name in set(table["metric"].unique()) & set(metric_names()):
-        ranges[:, (table["metric"] == name).fill_null(False).to_numpy() & is_unknown] = np.c_[
-            list(lookup(name).range)
-        ]
-    return np.where(np.isnan(ranges), np.c_[[-np.inf, np.inf]], ranges)
+        is_own = table["metric"].eq_missing(name).to_numpy() & is_unknown
+        ranges[is_own] = lookup(name).range
+    return np.where(np.isnan(ranges), [-np.inf, np.inf], ranges).T
 
 
 def read_intervals(table: pl.DataFrame) -> Intervals:

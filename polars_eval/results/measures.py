@@ -8,11 +8,11 @@ import polars as pl
 from polars_eval.core.columns import column_named
 from polars_eval.core.errors import DataError
 from polars_eval.core.plans import collect
-from polars_eval.core.slices import OVERALL, SLICING, describe_slice
+from polars_eval.core.slices import SLICING, describe_slice, slicing_uses
 from polars_eval.inputs.conversion import result_as_lazy
 from polars_eval.results.estimate_table import ESTIMATE_COLUMNS, EstimateTable, read_estimates
 from polars_eval.results.pair_keys import without_single_pair
-from polars_eval.results.slice_names import CLASS, SLICE
+from polars_eval.results.slice_names import CLASS, SLICE, stacked_names
 
 # The last key and the first number of each table that has a column for each of its numbers.
 _LAST_KEYS = {
@@ -110,26 +110,28 @@ def _with_interval(values: pl.DataFrame, name: str) -> list[tuple[float | None, 
 
 
 def _slices(keys: pl.DataFrame, count: int) -> list[Slice]:
+    """For each row, the keys that apply to it."""
+    if not keys.columns:
+        return [()] * count
     table = EstimateTable(keys.lazy().with_columns(metric=None))
-    parts: list[list[tuple[str, str | None]]] = [[] for _ in range(count)]
-    is_stacked = pl.lit(False)
-    if SLICING in keys and SLICE in keys:
+    texts = keys.select(
+        pl.when(column_named(key).is_not_null()).then(table.key_text(key)).alias(key) for key in keys.columns
+    )
+    # `model` and `class` are not keys of `by`, so no slicing lists them. They apply unless they are null.
+    of_by = set(keys.columns) - {CLASS}
+    if SLICING in keys:
+        labels = texts[SLICING].drop_nulls().unique()
+        of_by = {key for key in keys.columns if any(slicing_uses(label, key) for label in labels)}
+
+    def applies(key: str, row: dict[str, str | None]) -> bool:
+        if key in of_by:
+            return SLICING not in row or slicing_uses(str(row[SLICING]), key)
         # Only the slicing tells which keys `slice` stands for, and whether it stands for any.
-        named = pl.col(SLICING).cast(pl.String).str.split(", ")
-        is_stacked = named.list.set_difference([*keys.columns, OVERALL]).list.len() > 0
-    for key in keys.columns:
-        # `model` and `class` are not keys of `by`, so no slicing lists them. They apply unless they are null.
-        is_of_by = table.uses(key).any() & pl.lit(key != CLASS or SLICING in keys)
-        has_value = column_named(key).is_not_null()
-        applies = {SLICING: is_stacked, SLICE: is_stacked | has_value}.get(key, has_value)
-        found = keys.select(
-            used=pl.when(is_of_by).then(table.uses(key)).otherwise(applies),
-            text=pl.when(has_value).then(table.key_text(key)),
-        )
-        for of_row, (used, text) in zip(parts, found.iter_rows(), strict=True):
-            if used:
-                of_row.append((key, text))
-    return list(map(tuple, parts))
+        if key in (SLICING, SLICE) and SLICE in row and stacked_names(row):
+            return True
+        return key != SLICING and row[key] is not None
+
+    return [tuple((key, row[key]) for key in row if applies(key, row)) for row in texts.to_dicts()]
 
 
 def _require_distinct(measures: list[Measure]) -> None:

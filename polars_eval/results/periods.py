@@ -9,8 +9,7 @@ from polars_eval.core.errors import listed
 from polars_eval.core.labels import is_text
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import SLICING
-from polars_eval.results.pair_keys import PAIR_KEYS
-from polars_eval.results.slice_names import CLASS
+from polars_eval.results.slice_names import OWN_KEYS
 from polars_eval.results.text import value_text
 
 # The whole name must match: a `birth_year` or a `day_of_week` is a slice like any other.
@@ -49,7 +48,7 @@ def time_key(keys: pl.DataFrame, time: str | None, *, may_guess: bool = False) -
             cause = f"{arg('time')} is {time!r}, which is not a {arg('by')} column"
             raise ValueError(Problem(cause, f"name one of {listed(names)}"))
         return time
-    slices = [name for name in names if name not in (*PAIR_KEYS, CLASS, "column")]
+    slices = [name for name in names if name not in OWN_KEYS]
     dates = [name for name in slices if keys[name].dtype in (pl.Date, pl.Datetime)]
     marked = [name for name in slices if name in dates or _TIME_NAME.fullmatch(name)]
     texts = [name for name in slices if is_text(keys[name].dtype)]

@@ -8,11 +8,14 @@ import polars as pl
 
 from polars_eval.core.caching import cached_property
 from polars_eval.core.slices import MODEL, OVERALL, SLICING, slicing_uses
+from polars_eval.results.pair_keys import PAIR_KEYS
 from polars_eval.results.text import value_text
 
 CLASS = "class"
 # The one key that `stack_keys` makes of several.
 SLICE = "slice"
+# The keys that do not come from `by`, and so belong to every slicing.
+OWN_KEYS = (*PAIR_KEYS, CLASS, "column")
 
 
 def with_direction_mark(text: str) -> str:
@@ -40,10 +43,14 @@ def used_keys(keys: Mapping[str, object]) -> dict[str, object]:
     }
 
 
+def stacked_names(keys: Mapping[str, object]) -> list[str]:
+    """The keys that a row's slicing names and the row lacks, as `stack_keys` has made them one `slice`."""
+    return [name for name in str(keys.get(SLICING, OVERALL)).split(", ") if name not in (*keys, OVERALL)]
+
+
 def unstacked(keys: Mapping[str, object]) -> dict[str, object]:
     """A row's keys, with the `slice` of `stack_keys` under the name of the key that it stands for."""
-    names = str(keys.get(SLICING, OVERALL)).split(", ")
-    stacked = [name for name in names if name not in (*keys, OVERALL)]
+    stacked = stacked_names(keys)
     # The text for several keys names them itself.
     return {stacked[0] if key == SLICE and len(stacked) == 1 else key: value for key, value in keys.items()}
 

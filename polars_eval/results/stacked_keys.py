@@ -11,11 +11,7 @@ from polars_eval.core.plans import collect
 from polars_eval.core.slices import SLICING, slicing_label, slicing_uses
 from polars_eval.inputs.conversion import result_as_lazy
 from polars_eval.results.estimate_table import EstimateTable
-from polars_eval.results.pair_keys import PAIR_KEYS
-from polars_eval.results.slice_names import CLASS, SLICE
-
-# Keys that do not come from `by`, and so belong to every slicing.
-_OWN_KEYS = (*PAIR_KEYS, CLASS, "column")
+from polars_eval.results.slice_names import OWN_KEYS, SLICE
 
 
 def _used(table: EstimateTable[pl.LazyFrame], keys: Sequence[str]) -> dict[str, pl.Expr]:
@@ -88,11 +84,11 @@ def stack_keys(table: pl.LazyFrame | EagerTable, *, keep: str | Sequence[str] | 
     rows = rows if has_metric else _with_end_of_keys(collect(rows))
     keys = [key for key in EstimateTable(rows).keys if key != SLICING]
     if SLICING not in rows.collect_schema():
-        label = slicing_label([key for key in keys if key not in _OWN_KEYS])
+        label = slicing_label([key for key in keys if key not in OWN_KEYS])
         rows = rows.select(pl.lit(label).alias(SLICING), pl.all())
     if keep is None:
         rows = collect(rows).lazy()
-        used = _used(EstimateTable(rows), [key for key in keys if key not in _OWN_KEYS])
+        used = _used(EstimateTable(rows), [key for key in keys if key not in OWN_KEYS])
         in_all = rows.select(is_used.all().alias(key) for key, is_used in used.items()).collect()
         keep = [column.name for column in in_all if column.item()]
     kept = as_list(keep)
@@ -100,7 +96,7 @@ def stack_keys(table: pl.LazyFrame | EagerTable, *, keep: str | Sequence[str] | 
         if name not in keys:
             raise ValueError(f"`keep` names `{name}`, which is not a key; name some of {listed(keys)}")
     # The order of `keep` does not depend on which slicing names a key first.
-    kept = list(dict.fromkeys([*(key for key in keys if key in _OWN_KEYS and key not in kept), *kept]))
+    kept = list(dict.fromkeys([*(key for key in keys if key in OWN_KEYS and key not in kept), *kept]))
     others = [
         name
         for name in rows.collect_schema()

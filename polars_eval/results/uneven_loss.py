@@ -24,7 +24,7 @@ def _lost_classes(sample: Sample) -> pl.DataFrame:
     if truth.dtype == pl.Boolean:
         # Summing by slice, by false, true or null, and by missing or not is far faster than grouping.
         kinds = 2 * truth.cast(pl.UInt8).fill_null(2).to_numpy() + is_missing
-        counts = np.bincount(6 * slices + kinds, total, 6 * n_slices).reshape(-1, 3, 2)[:, :2].reshape(-1, 2)
+        counts = sum_by(6 * slices + kinds, total, 6 * n_slices).reshape(-1, 3, 2)[:, :2].reshape(-1, 2)
         slices, truth = np.arange(n_slices).repeat(2), pl.Series(np.tile([False, True], n_slices))
         missing, total = counts[:, 1], counts.sum(1)
     else:

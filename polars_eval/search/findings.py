@@ -178,12 +178,8 @@ class FindingSearch(ABC):
 
     def _among_strongest(self, suspects: pl.DataFrame, most: int) -> pl.Series:
         """Whether each suspect is in one of the first `most` slices."""
-        order = pl.col("slice").is_first_distinct().cum_sum()
-        return (
-            suspects.with_columns(order=order)
-            .select(pl.col("order").first().over("slice") <= most)
-            .to_series()
-        )
+        slices = suspects["slice"]
+        return slices.is_in(slices.unique(maintain_order=True).head(most).implode())
 
     def _place(self, row: Mapping[str, object]) -> SliceId:
         names = next(names for names in self.slicings if slicing_label(names) == row[SLICING])

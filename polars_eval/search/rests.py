@@ -3,8 +3,10 @@
 `screen` does so approximately, from the slices' estimates. `ExactRests` recomputes the rest from the cells.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -26,7 +28,6 @@ from polars_eval.statistics.sample import Sample
 
 # A slice with fewer rows is too small to judge, and a value such as its R² may be far off.
 FEWEST_ROWS = 30
-_CELLS_AT_ONCE = 2_000_000
 # The normal quantile for a power of 80%.
 _Z_OF_POWER = 0.8416
 
@@ -75,27 +76,17 @@ def screen(slices: pl.DataFrame, z: float) -> pl.DataFrame:
     )
 
 
-def sides_of_cells(
-    whole: Sample, keys: pl.DataFrame, known_only: Collection[int]
-) -> Iterator[tuple[range, Sample]]:
-    """Batches of the slices with these `keys`: their indices, and a sample that `ExactRests` reads.
+def sides_of_cells(whole: Sample, keys: pl.DataFrame, known_only: Iterable[bool]) -> Sample:
+    """The slices with these `keys` and their rests, as a sample that `ExactRests` reads.
 
-    The rest of a slice whose index is `known_only` lacks the cells with a null key.
+    The rest of a slice that is `known_only` lacks the cells with a null key.
     """
-    cells = whole.table.select(keys.columns)
-    numbered = cells.join(
-        keys.with_row_index(), on=keys.columns, how="left", nulls_equal=True, maintain_order="left"
-    )
+    cells, parts = whole.table.select(keys.columns), []
     is_known = cells.fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-    step = max(_CELLS_AT_ONCE // max(cells.height, 1), 1)
-    for start in range(0, keys.height, step):
-        batch, parts = range(start, min(start + step, keys.height)), []
-        for index in batch:
-            own = numbered["index"].eq_missing(index)
-            parts += [
-                whole.table.filter(side) for side in (~own & is_known if index in known_only else ~own, own)
-            ]
-        yield batch, of_sides(whole, parts)
+    for key, is_known_only in zip(keys.iter_slices(1), known_only, strict=True):
+        own = reduce(operator.and_, map(pl.Series.eq_missing, cells, key))
+        parts += [whole.table.filter(~own & is_known if is_known_only else ~own), whole.table.filter(own)]
+    return of_sides(whole, parts)
 
 
 def of_sides(whole: Sample, parts: Sequence[pl.DataFrame]) -> Sample:

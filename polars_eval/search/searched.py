@@ -88,11 +88,9 @@ class SearchedMetric:
 
 def _with_unused_name(request: MetricRequest, taken: Collection[str]) -> MetricRequest:
     """The request under a name that none of the user's metrics has."""
-    return (
-        _with_unused_name(replace(request, name=f"{request.name}_"), taken)
-        if request.name in taken
-        else request
-    )
+    while request.name in taken:
+        request = replace(request, name=f"{request.name}_")
+    return request
 
 
 def searched_metrics(

@@ -83,9 +83,7 @@ class HeldCells:
         return HeldCells(replace(self.whole, table=self.whole.table.filter(_condition(candidate) == inside)))
 
     def cells(self, slicings: Sequence[Sequence[int]]) -> list[Sample]:
-        # Every slicing reads the same cells, so they are converted to contiguous floats only once.
-        counts = pl.selectors.by_name("rows", require_all=False).cast(pl.Float64)
-        table = self.whole.table.drop_nulls("true").with_columns(counts).rechunk()
+        table = self.whole.table.drop_nulls("true").rechunk()
         return [replace(self.whole, table=table)] * len(slicings)
 
     def split(self, candidate: Candidate) -> Sample:

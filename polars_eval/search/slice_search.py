@@ -99,18 +99,18 @@ class Search(RestComparison):
         whole = self.estimate(all_rows)[1]
 
         def of_batch(batch: slice) -> list[tuple[Tested, bool]]:
-            tables, parts, is_searched = [], [], list[bool]()
+            tables, parts, is_searched, start = [], [], [], 0
             for features, cells in zip(slicings[batch], samples[batch], strict=True):
                 levels, table = self._by_levels(features, cells)
-                start = len(is_searched)
                 tables.append(table.with_columns(table["slice"] + start))
                 parts.append((features, levels, slice(start, start + len(levels))))
-                is_searched += (levels + 1 < self._shape(features)).all(1).tolist()
+                is_searched.append((levels + 1 < self._shape(features)).all(1))
+                start += len(levels)
             table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-            sample = replace(all_rows, table=table, n_slices=len(is_searched))
+            sample = replace(all_rows, table=table, n_slices=start)
             sides = self.estimate(sample)[1]
             is_sized = (sample.n >= min_size) & (sample.n < all_rows.n)
-            is_kept = is_sized & is_searched & ~np.isnan(sides.value)
+            is_kept = is_sized & np.hstack(is_searched) & ~np.isnan(sides.value)
             candidates = (
                 tuple(zip(features, row, strict=True))
                 for features, levels, span in parts

@@ -21,10 +21,17 @@ from polars_eval.spec.tasks import Metrics
 
 # Each exact test reads all cells again. These bound the work, and the strongest gaps are tested first.
 _CELLS_TO_READ, _FEWEST_TESTED, _MOST_TESTED = 30_000_000, 8, 1_000
+_CELLS_AT_ONCE = 2_000_000
 # An engine numbers its grouping sets with a bit for each key.
 _MOST_IN_A_QUERY = 40
 # Roughly how many times as long a row takes when the metric needs a bootstrap.
 _COST_OF_RESAMPLING = 300
+
+
+def _numbered_by_slice(suspects: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The suspects with the `index` of their slice, and one for each slice, `known_only` if any is."""
+    rows = suspects.with_columns(index=pl.col("slice").rank("dense") - 1)
+    return rows, rows.sort("index", "known_only").unique("index", keep="last", maintain_order=True)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,11 +107,11 @@ class TableSearch(FindingSearch):
                 index = [each.name for each in spec.models].index(model)
                 whole = replace(whole, table=whole.table.filter(pl.col(MODEL) == index))
             columns = spec.slicings.columns_of([name for name in sets[label] if name not in spec.folds])
-            keys = rows.select(columns).unique(maintain_order=True)
-            rows = rows.join(keys.with_row_index(), on=columns, nulls_equal=True)
-            for batch, sample in sides_of_cells(whole, keys, set(rows.filter("known_only")["index"])):
-                among = rows.filter(pl.col("index").is_between(batch[0], batch[-1]))
-                gaps += rests.significant_gaps(sample, among.with_columns(pl.col("index") - batch[0]))
+            step = max(_CELLS_AT_ONCE // max(whole.table.height, 1), 1)
+            for _, batch in rows.group_by((pl.col("slice").rank("dense") - 1) // step):
+                numbered, slices = _numbered_by_slice(batch)
+                sample = sides_of_cells(whole, slices.select(columns), slices["known_only"])
+                gaps += rests.significant_gaps(sample, numbered)
         return gaps, is_tested
 
     def _in_engine(self, suspects: pl.DataFrame, level: float) -> tuple[list[tuple[int, Gap]], pl.Series]:
@@ -115,8 +122,7 @@ class TableSearch(FindingSearch):
             spec = replace(self.spec, models=tuple(m for m in self.spec.models if model in (None, m.name)))
             if label is not None:
                 spec = against_rest(spec, label)
-            rows = rows.with_columns(pl.lit(None).alias("class"), index=pl.col("slice").rank("dense") - 1)
-            slices = rows.sort("index", "known_only").unique("index", keep="last", maintain_order=True)
+            rows, slices = _numbered_by_slice(rows.with_columns(pl.lit(None).alias("class")))
             sides = list(map(self._side_key, slices.to_dicts()))
             whole = SourceRows(self.source, spec, self._metrics(rows["metric"]), self.seed, sides)
             samples = whole.by_keys(sides, ([index] for index in range(len(sides))), self.exact)
