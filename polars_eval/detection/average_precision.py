@@ -11,13 +11,12 @@ class Curves:
 
     def __init__(self, curve: Ints) -> None:
         self._curve, self._offset = curve, 2.0 * curve
-        self._starts, self._lengths = runs(curve)
+        self._starts = runs(curve)[0]
 
     def cumsum(self, counts: Ints) -> Ints:
-        """The cumulative sums of a count for each point, which start again in each curve."""
-        sums = np.cumsum(counts)
-        sums -= np.repeat(sums[self._starts] - counts[self._starts], self._lengths)
-        return sums
+        """Overwrite a count for each point with its cumulative sums, which start again in each curve."""
+        counts[self._starts[1:]] -= np.add.reduceat(counts, self._starts)[:-1]
+        return np.cumsum(counts, out=counts)
 
     def average_precision(
         self, found: Ints, selected: Ints, support: Ints, recalls: tuple[float, ...] | None
@@ -27,11 +26,12 @@ class Curves:
         Down to each point, `selected` detections have `found` so many truths. A point that a later one beats
         in both may be left out. `support` is the number of truths of each curve.
         """
-        precision = found / selected
-        # Each curve lies below the one before, so that the running maximum starts again in each.
-        lowered = precision - self._offset
+        # Each curve's precision lies below that of the one before, so that the running maximum starts again.
+        lowered = found / selected
+        lowered -= self._offset
         steps = np.flatnonzero(lowered == np.fmax.accumulate(lowered[::-1])[::-1])
-        curve, heights, found = self._curve[steps], precision[steps], found[steps]
+        curve, found = self._curve.take(steps), found.take(steps)
+        heights = found / selected.take(steps)
         firsts, support = runs(curve)[0], np.maximum(support, 1)
 
         def area(reached: Ints) -> Floats:

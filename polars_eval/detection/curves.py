@@ -118,7 +118,9 @@ class _Corners:
         above = np.searchsorted(positions, groups.position, "right")
         above -= np.searchsorted(positions, groups.start)[groups.of_pair]
         # A detection is selected if it is a hit, or is in the size range and not matched.
-        return [self.curves.cumsum(hits), above[self.last_pair] + self.curves.cumsum(hits - matched)]
+        selected = self.curves.cumsum(np.subtract(hits, matched, out=matched))
+        selected += above.take(self.last_pair)
+        return [self.curves.cumsum(hits), selected]
 
 
 class SizeRange:

@@ -1,6 +1,7 @@
 """Finds the pairs of a detection and a truth that reach a given IoU, without testing every pair."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,21 +29,10 @@ class Pairs(NamedTuple):
         return self.take(np.flatnonzero(self.iou >= min_iou))
 
 
-class _Shapes(NamedTuple):
-    """The corners and areas from which IoU is computed, with VOC's extra pixel if it applies."""
-
-    x1: Floats
-    y1: Floats
-    x2: Floats
-    y2: Floats
-    area: Floats
-
-    @classmethod
-    def of(cls, boxes: Boxes, chosen: Ints | slice, voc: bool) -> "_Shapes":
-        x1, y1, x2, y2 = boxes.x1[chosen], boxes.y1[chosen], boxes.x2[chosen], boxes.y2[chosen]
-        if voc:
-            return cls(x1, y1, x2 + 1, y2 + 1, (x2 - x1 + 1) * (y2 - y1 + 1))
-        return cls(x1, y1, x2, y2, boxes.area[chosen])
+def _with_extra_pixel(boxes: Boxes) -> Boxes:
+    """VOC counts the pixels at both ends of each side."""
+    area = (boxes.x2 - boxes.x1 + 1) * (boxes.y2 - boxes.y1 + 1)
+    return replace(boxes, x2=boxes.x2 + 1, y2=boxes.y2 + 1, area=area)
 
 
 def find_pairs(
@@ -57,21 +47,23 @@ def find_pairs(
     if not len(with_truth):
         return Pairs(with_truth, with_truth, np.empty(0))
     is_crowd, are_masks = truths.crowd & (not voc), truths.rle is not None
-    true = _Shapes.of(truths, slice(None), voc and not are_masks)
-    boxes = _Shapes.of(detections, searched[with_truth], voc and not are_masks)
+    true: Boxes = truths
+    boxes = detections.take(searched[with_truth])
+    if voc and not are_masks:
+        true, boxes = _with_extra_pixel(true), _with_extra_pixel(boxes)
     found = []
     for truth, box in _nearby(true, truth_key, boxes, key[with_truth], min_iou, is_crowd | are_masks):
-        pairs = Pairs(with_truth[box], truth, _iou(true, truth, boxes, box, is_crowd[truth], are_masks))
-        if truths.rle is not None and detections.rle is not None:
-            detection, truth, _ = pairs.at_least(min_iou)
-            iou = mask_iou(detections.rle[searched[detection]], truths.rle, truth, is_crowd)
-            pairs = Pairs(detection, truth, iou)
-        found.append(pairs.at_least(min_iou))
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+        pairs = Pairs(box, truth, _iou(true, truth, boxes, box, is_crowd[truth])).at_least(min_iou)
+        if true.rle is not None and boxes.rle is not None:
+            iou = mask_iou(boxes.rle[pairs.detection], true.rle, pairs.truth, is_crowd)
+            pairs = pairs._replace(iou=iou).at_least(min_iou)
+        found.append(pairs)
+    box, truth, iou = map(np.concatenate, zip(*found, strict=True))
+    return Pairs(with_truth[box], truth, iou)
 
 
 def _nearby(
-    true: _Shapes, truth_key: Ints, boxes: _Shapes, key: Ints, min_iou: float, is_unbounded: Flags
+    true: Boxes, truth_key: Ints, boxes: Boxes, key: Ints, min_iou: float, is_unbounded: Flags
 ) -> Iterator[tuple[Ints, Ints]]:
     """The truths and boxes of one key whose centres are close enough for `min_iou`, a chunk at a time.
 
@@ -105,7 +97,7 @@ def _nearby(
         yield truth[near], order[box[near]]
 
 
-def _iou(true: _Shapes, truth: Ints, boxes: _Shapes, box: Ints, is_crowd: Flags, are_masks: bool) -> Floats:
+def _iou(true: Boxes, truth: Ints, boxes: Boxes, box: Ints, is_crowd: Flags) -> Floats:
     """The IoU of each pair of boxes. For masks, it is an upper bound from their bounding boxes.
 
     The operations are in pycocotools' order, so that an IoU on a threshold is rounded the same way.
@@ -113,7 +105,7 @@ def _iou(true: _Shapes, truth: Ints, boxes: _Shapes, box: Ints, is_crowd: Flags,
     width = np.minimum(true.x2[truth], boxes.x2[box]) - np.maximum(true.x1[truth], boxes.x1[box])
     height = np.minimum(true.y2[truth], boxes.y2[box]) - np.maximum(true.y1[truth], boxes.y1[box])
     overlap = np.maximum(width, 0) * np.maximum(height, 0)
-    if are_masks:
+    if true.rle is not None:
         overlap = np.minimum(overlap, np.minimum(boxes.area[box], true.area[truth]))
     union = np.where(is_crowd, boxes.area[box], boxes.area[box] + true.area[truth] - overlap)
     iou: Floats = np.divide(overlap, union, out=np.zeros(len(box)), where=union > 0)

@@ -9,12 +9,12 @@ import polars as pl
 from polars_eval.core import guards
 from polars_eval.core.arithmetic import weighted_mean
 from polars_eval.core.arrays import sum_runs
-from polars_eval.core.columns import IntoColumn, name_of, resolve_column
+from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import EagerTable
 from polars_eval.core.ordering import descending_order
 from polars_eval.core.plans import GroupChunk, GroupResults, collect, gather_groups, map_groups
 from polars_eval.core.runs import index_in_run, runs
-from polars_eval.core.slices import MODEL, By, Slicings, key_column, resolve_by
+from polars_eval.core.slices import MODEL, By, key_column
 from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.inputs.conversion import as_lazy
 from polars_eval.metrics.row_loss import read_numbers
@@ -24,84 +24,63 @@ from polars_eval.plot.histogram import bin_count
 from polars_eval.plot.layers import Layer, guide
 from polars_eval.plot.series import read_series
 from polars_eval.plot.style import BLUE, Chart
+from polars_eval.spec.arguments import Arguments, resolve_spec
+from polars_eval.spec.spec import EvalSpec, Model
 
 _QUANTILES = {"lowest": 0.05, "low": 0.25, "high": 0.75, "highest": 0.95}
+_READ = ("predicted", "residual", "weight")
 _COLUMNS = dict.fromkeys(("bin", "n"), pl.Int64()) | dict.fromkeys(
     ("predicted", "residual", *_QUANTILES), pl.Float64()
 )
 
 
-def _named(y_pred: Sequence[IntoColumn] | Mapping[str, IntoColumn]) -> dict[str, IntoColumn]:
-    pairs = y_pred.items() if isinstance(y_pred, Mapping) else zip(map(name_of, y_pred), y_pred, strict=True)
-    models = {str(name): column for name, column in pairs}
-    if not 0 < len(models) == len(y_pred):
-        raise ValueError(
-            "`y_pred` is empty or gives two models the same name; pass a mapping of name to column"
-        )
-    return models
-
-
 def _bands(chunk: GroupChunk, bins: int, *, is_weighted: bool) -> GroupResults:
     """The `_COLUMNS` of some slices, whose bins hold equal numbers of rows. Equal predictions share a bin."""
     slices, sizes = chunk.index, chunk.sizes
-    order, negated = descending_order(-chunk.rows["predicted"].to_numpy(), slices)
+    predicted, residual, weight = (chunk.rows[name].to_numpy() for name in _READ)
+    order, negated = descending_order(-predicted, slices)
     n_lower = np.maximum(index_in_run(slices) - index_in_run(negated), 0)
     bin_index = n_lower * np.sqrt(sizes).astype(np.int64).clip(1, bins)[slices] // sizes[slices]
     starts, n = runs(slices * bins + bin_index)
-    residual = chunk.rows["residual"].to_numpy()[order]
-    weight = chunk.rows["weight"].to_numpy()[order] if is_weighted else np.ones(len(order))
+    residual, weight = residual[order], weight[order]
     total = sum_runs(weight, n)
-    share = weight / np.repeat(total, n)
-    table = {
-        "bin": bin_index[starts],
-        "n": n,
-        "predicted": -sum_runs(weight * negated, n) / total,
-        "residual": sum_runs(weight * residual, n) / total,
-    }
+    means = -sum_runs(weight * negated, n) / total, sum_runs(weight * residual, n) / total
+
     order, negated = descending_order(-residual, np.repeat(np.arange(len(n)), n))
     levels = np.array([*_QUANTILES.values()])[:, None]
     if is_weighted:
         # The first residual at which the shares of a bin's rows reach the level.
-        running = np.append(0.0, np.cumsum(share[order]))
+        running = np.append(0.0, np.cumsum(weight[order] / np.repeat(total, n)))
         quantiles = -negated[np.searchsorted(running, running[starts] + levels - QUOTIENT_ROUNDING) - 1]
     else:
-        below, fraction = np.divmod(levels * (n - 1), 1)
-        lower = starts + below.astype(np.int64)
-        quantiles = -negated[lower] - fraction * (negated[lower + (fraction > 0)] - negated[lower])
-    table |= dict(zip(_QUANTILES, quantiles, strict=True))
-    return pl.DataFrame(table), np.bincount(slices[starts], minlength=len(sizes))
+        quantiles = np.interp(starts + levels * (n - 1), np.arange(len(order)), -negated)
+    table = pl.DataFrame([bin_index[starts], n, *means, *quantiles], _COLUMNS, orient="col")
+    return table, np.bincount(slices[starts], minlength=len(sizes))
 
 
-def _binned(
-    rows: pl.LazyFrame, slicings: Slicings, y_true: object, y_pred: object, sample_weight: object, bins: int
-) -> pl.DataFrame:
-    """The mean and quantiles of the residuals, for each slice and each bin of predictions."""
-    schema = rows.collect_schema()
-    truth, prediction, checks = read_numbers(
-        resolve_column(y_true, "y_true", schema), resolve_column(y_pred, "y_pred", schema)
-    )
-    weights, of_weights = guards.weights(
-        None if sample_weight is None else resolve_column(sample_weight, "sample_weight", schema)
-    )
+def _binned(rows: pl.LazyFrame, spec: EvalSpec, model: Model, bins: int) -> pl.DataFrame:
+    """The mean and quantiles of one model's residuals, for each slice and each bin of predictions."""
+    if model.prediction is None:
+        raise TypeError("`y_pred` is None; pass the column of predicted numbers")
+    truth, prediction, checks = read_numbers(spec.require_truth("`pe.plot.residuals`"), model.prediction)
+    slicings, (weights, of_weights) = spec.slicings, guards.weights(spec.weight)
     rows = rows.select(
         *(key.expr.alias(key_column(index)) for index, key in enumerate(slicings.keys.values())),
         predicted=prediction.expr,
         residual=guards.guard_rows(truth.expr - prediction.expr, [*checks, *of_weights]),
         weight=1.0 if weights is None else weights,
-    )
-    rows, columns = (
-        rows.filter(pl.col("residual").is_not_null(), pl.col("weight") > 0),
-        ["predicted", "residual", "weight"],
-    )
+    ).filter(pl.col("residual").is_not_null(), pl.col("weight") > 0)
     bands = partial(_bands, bins=bins, is_weighted=weights is not None)
 
     def of_slicing(names: Sequence[str]) -> pl.DataFrame:
         keys = slicings.columns_of(names)
-        table = map_groups(gather_groups(rows, keys, columns), bands, _COLUMNS, keys=keys, lists=columns)
+        table = map_groups(gather_groups(rows, keys, _READ), bands, _COLUMNS, keys=keys, lists=_READ)
         return collect(table.sort(*keys, "bin")).rename(dict(zip(keys, names, strict=True)))
 
-    table = slicings.stack(map(of_slicing, slicings.sets))
-    return table.select(pl.selectors.by_name(*slicings.schema, *_COLUMNS))
+    table = slicings.stack(map(of_slicing, slicings.sets)).select(
+        pl.selectors.by_name(*slicings.schema, *_COLUMNS)
+    )
+    return table.insert_column(0, pl.lit(model.name).alias(MODEL)) if spec.several else table
 
 
 def residuals(
@@ -155,18 +134,16 @@ def residuals(
     >>> pe.plot.residuals(frame, "y", "p")
     alt.LayerChart(...)
     """
-    bins = bin_count(bins)
-    rows = as_lazy(frame, used=[y_true, y_pred, by, sample_weight])
-    models = _named(y_pred) if isinstance(y_pred, list | tuple | Mapping) else {}
-    slicings = resolve_by(by, rows.collect_schema(), [*_COLUMNS, MODEL] if models else _COLUMNS)
-    slicings.refuse_windows("each slice is a panel of its own rows", "slice by whole periods, such as months")
-    tables = [
-        _binned(rows, slicings, y_true, column, sample_weight, bins).insert_column(
-            0, pl.lit(name).alias(MODEL)
-        )
-        for name, column in models.items()
-    ]
-    table = pl.concat(tables) if models else _binned(rows, slicings, y_true, y_pred, sample_weight, bins)
+    bins, arguments = (
+        bin_count(bins),
+        Arguments(y_true=y_true, y_pred=y_pred, by=by, sample_weight=sample_weight),
+    )
+    rows = as_lazy(frame, used=arguments.columns)
+    spec = resolve_spec(rows.collect_schema(), arguments, _COLUMNS)
+    spec.slicings.refuse_windows(
+        "each slice is a panel of its own rows", "slice by whole periods, such as months"
+    )
+    table = pl.concat(_binned(rows, spec, model, bins) for model in spec.models)
     bands = read_series(table, list(_COLUMNS), "`pe.plot.residuals`")
     bands = bands.worst(weighted_mean(pl.col("residual").abs(), pl.col("n")))
     tooltip = {"n": "Rows", "predicted": "Mean prediction", "residual": "Mean residual"}
@@ -187,7 +164,7 @@ def residuals(
         "Residuals",
         ["Line: the mean. Bands: the middle 50% and 90% of the rows"],
         # Slices of a forecast often differ in size by orders of magnitude, whereas models share a scale.
-        own_scales=["x", "y"] if slicings.keys else [],
+        own_scales=["x", "y"] if spec.slicings.keys else [],
         x=number_axis("predicted", "Prediction", zero=False),
         y=number_axis("residual", "Truth minus prediction"),
         **wide_panels(bands),

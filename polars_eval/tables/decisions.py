@@ -52,15 +52,6 @@ def _designed_critical_values(sample: Sample, grid: Grid, odds: Floats, confiden
     return np.asarray(student * np.sqrt(design_effect(independent, designed, n, kish, 1)))
 
 
-def _net_benefit(weight: Floats, sum_w2: Floats, odds: Floats, z: Floats) -> list[Floats]:
-    """The net benefit, its interval and that of treating everyone, from the sums in tp, fp, fn and tn."""
-    (tp, fp, fn, tn), (tp_w2, fp_w2, fn_w2, tn_w2) = weight, sum_w2
-    gains = Share(tp, fp + fn + tn, tp_w2, fp_w2 + fn_w2 + tn_w2)
-    losses = Share(fp, tp + fn + tn, fp_w2, tp_w2 + fn_w2 + tn_w2)
-    bounds = np.where(np.isnan(z), np.nan, net_share_bounds(gains, losses, odds, z))
-    return [gains.value - odds * losses.value, *bounds, quotient(tp + fn - odds * (fp + tn), gains.total)]
-
-
 def _curves(sample: Sample, grid: Grid, risks: Floats, confidence: float | None) -> pl.DataFrame:
     """The rows of the decision curve for each slice."""
     thresholds = np.tile(risks, sample.n_slices)
@@ -69,10 +60,15 @@ def _curves(sample: Sample, grid: Grid, risks: Floats, confidence: float | None)
     z = np.broadcast_to(critical_value(confidence or np.nan), odds.shape)
     if confidence is not None and not sample.design.is_simple:
         z = _designed_critical_values(sample, grid, odds, confidence)
-    columns = [
-        thresholds,
-        *in_blocks(lambda at: _net_benefit(weight[:, at], sum_w2[:, at], odds[at], z[at]), len(odds)),
-    ]
+
+    def net_benefit(block: slice) -> list[Floats]:
+        (tp, fp, fn, tn), (tp_w2, fp_w2, fn_w2, tn_w2), cost = weight[:, block], sum_w2[:, block], odds[block]
+        gains = Share(tp, fp + fn + tn, tp_w2, fp_w2 + fn_w2 + tn_w2)
+        losses = Share(fp, tp + fn + tn, fp_w2, tp_w2 + fn_w2 + tn_w2)
+        bounds = np.where(np.isnan(z[block]), np.nan, net_share_bounds(gains, losses, cost, z[block]))
+        return [gains.value - cost * losses.value, *bounds, quotient(tp + fn - cost * (fp + tn), gains.total)]
+
+    columns = [thresholds, *in_blocks(net_benefit, len(odds))]
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True)), nan_to_null=True)
 
 

@@ -27,6 +27,19 @@ def test_each_bin_has_numpys_mean_and_quantiles(forecasts):
     np.testing.assert_allclose(drawn.select("lowest", "low", "high", "highest").to_numpy().T, quantiles)
 
 
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Int32])
+def test_weighted_bands_of_each_slice_are_numpys(forecasts, dtype):
+    rows = forecasts.head(400).with_columns((pl.col("y", "p") * 100).cast(dtype), w=pl.row_index() % 4)
+    drawn = bins_of(pe.plot.residuals(rows, "y", "p", by="a.b", sample_weight="w", bins=1))
+    for band in drawn.iter_rows(named=True):
+        own = rows.filter(pl.col("a.b") == band["a.b"])
+        errors, weights = (own["y"].cast(pl.Float64) - own["p"]).to_numpy(), own["w"].to_numpy()
+        quantiles = np.quantile(errors, [0.05, 0.25, 0.75, 0.95], weights=weights, method="inverted_cdf")
+        assert [band[name] for name in ("lowest", "low", "high", "highest")] == quantiles.tolist()
+        assert band["residual"] == pytest.approx(np.average(errors, weights=weights))
+    assert drawn.height == 2
+
+
 def test_each_slice_and_model_gets_a_panel(forecasts, draw):
     models = {"old": pl.col("p") / 2, "new": "p"}
     picture = draw(pe.plot.residuals(forecasts.to_pandas(), "y", models, by=pe.cube("a.b")))
