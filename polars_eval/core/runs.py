@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_eval.core.arrays import Flags
+from polars_eval.core.arrays import Flags, Floats
 
 Ints: TypeAlias = NDArray[np.int64]
 
@@ -22,7 +22,7 @@ def stable_argsort(keys: Ints) -> Ints:
     return packed
 
 
-def runs(keys: Ints) -> tuple[Ints, Ints]:
+def runs(keys: Ints | Floats) -> tuple[Ints, Ints]:
     """The start and the length of each run of equal keys."""
     is_first = np.ones(len(keys), np.bool_)
     np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
@@ -40,7 +40,7 @@ def concat_ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.arange(lengths.sum()) + np.repeat(starts - prefix_sums(lengths)[:-1], lengths)
 
 
-def index_in_run(keys: Ints) -> Ints:
+def index_in_run(keys: Ints | Floats) -> Ints:
     """The index of each key within its run, from 0."""
     return np.arange(len(keys)) - np.repeat(*runs(keys))
 

@@ -24,10 +24,12 @@ Blocks = NDArray[np.int8]
 
 def ranking(detections: Detections, matches: Matches) -> Ints:
     """The detections within the limit, sorted by class and descending score, then by image and row."""
-    by_image = stable_argsort(detections.image)
-    if len(matches.past_limit):
-        by_image = by_image[np.isin(by_image, matches.past_limit, invert=True, kind="table")]
-    return by_image[descending_order(detections.score[by_image], detections.label[by_image])[0]]
+    order, _ = descending_order(detections.score, detections.label)
+    return (
+        order[np.isin(order, matches.past_limit, invert=True, kind="table")]
+        if len(matches.past_limit)
+        else order
+    )
 
 
 class ClassGroups:

@@ -13,7 +13,7 @@ from polars_eval.core.runs import Ints
 
 @dataclass(frozen=True)
 class Boxes:
-    """Boxes or masks, as arrays with one entry for each.
+    """Boxes or masks, as arrays with one entry for each, sorted by image and then by row.
 
     Attributes:
         row: The row number in the user's table.
@@ -36,7 +36,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.row)
 
-    def take(self, chosen: Ints) -> Self:
+    def take(self, chosen: Ints | slice) -> Self:
         taken: dict[str, Any] = {name: None if v is None else v[chosen] for name, v in vars(self).items()}
         return type(self)(**taken)
 

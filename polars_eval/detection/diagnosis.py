@@ -3,7 +3,7 @@
 import numpy as np
 
 from polars_eval.core.arrays import Floats, argmax_by
-from polars_eval.core.runs import Ints, stable_argsort
+from polars_eval.core.runs import Ints
 from polars_eval.detection.dataset import Dataset
 from polars_eval.detection.outcomes import FN, FP, IGNORED, NONE, Outcomes
 from polars_eval.detection.pairs import find_pairs
@@ -23,8 +23,6 @@ def diagnose(rows: Outcomes, dataset: Dataset, protocol: EvalProtocol) -> tuple[
     threshold, is_missed = protocol.iou_thresholds[0], rows.outcome == FN
     in_crowd = (rows.outcome == IGNORED) & (rows.truth != NONE)
     unmatched = np.flatnonzero((rows.outcome == FP) | in_crowd)
-    # The search for pairs is faster if each image's boxes are close in memory.
-    unmatched = unmatched[stable_argsort(rows.image[unmatched])]
     (own, other), (own_iou, other_iou) = _nearest_truths(dataset, protocol, unmatched)
     error, target, recovers = np.full((3, len(rows.outcome)), NONE)
     error[unmatched] = kind = np.select(
@@ -50,7 +48,6 @@ def _nearest_truths(dataset: Dataset, protocol: EvalProtocol, found: Ints) -> tu
     Both have a row for the truths of the detection's own class, and one for those of the other classes.
     """
     true, detections = np.flatnonzero(~dataset.truths.crowd), dataset.detections
-    true = true[stable_argsort(dataset.truths.image[true])]
     truths, min_iou = dataset.truths.take(true), min(_BACKGROUND_IOU, protocol.iou_thresholds[0])
     pairs = find_pairs(
         truths, truths.image, detections, found, detections.image[found], min_iou, protocol.voc_matching

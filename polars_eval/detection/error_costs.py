@@ -10,7 +10,7 @@ from polars_eval.core.arrays import Flags, Floats, quotient, sum_by
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import Frame
 from polars_eval.core.ordering import descending_order
-from polars_eval.core.runs import Ints, index_in_run, runs, stable_argsort
+from polars_eval.core.runs import Ints, index_in_run, runs
 from polars_eval.core.slices import MODEL, By
 from polars_eval.detection.arguments import (
     AREA,
@@ -156,10 +156,10 @@ def _costs(dataset: Dataset, protocol: EvalProtocol) -> Iterator[pl.DataFrame]:
     """For each slicing, the `count` and the `ap_gain` of each `error` in each `slice`."""
     rows = outcomes(dataset, protocol)
     error, recovers = diagnose(rows, dataset, protocol)
-    is_hit, by_image = rows.outcome == TP, stable_argsort(rows.image)
+    is_hit = rows.outcome == TP
     is_ranked, is_true = is_hit | (rows.outcome == FP), is_hit | (rows.outcome == FN)
     # Among equal scores, `tidecv` puts the errors first once any are fixed.
-    errors_first = by_image[np.argsort(is_hit[by_image], kind="stable")]
+    errors_first = np.argsort(is_hit, kind="stable")
 
     def mean_ap(slicing: SliceNumbers, ranked: Ints, is_fixed: Flags, is_counted: Flags) -> Floats:
         """Each slice's AP of the `ranked` rows. A fixed one is a hit in the class of its truth."""
@@ -181,7 +181,7 @@ def _costs(dataset: Dataset, protocol: EvalProtocol) -> Iterator[pl.DataFrame]:
 
     for slicing in dataset.slicings:
         tables = []
-        before = mean_ap(slicing, by_image[is_ranked[by_image]], np.zeros_like(is_hit), is_true)
+        before = mean_ap(slicing, np.flatnonzero(is_ranked), np.zeros_like(is_hit), is_true)
         for number, name in enumerate(ERRORS):
             is_type = error == number
             is_fixed = is_type & (recovers != NONE)

@@ -10,6 +10,7 @@ from polars_eval.core.errors import DataError, listed, warn
 from polars_eval.core.guards import finite, guard_rows
 from polars_eval.core.labels import as_class
 from polars_eval.core.problems import Problem, arg, python_only
+from polars_eval.core.runs import stable_argsort
 from polars_eval.detection.arguments import DetectionInputs, InputTable
 from polars_eval.detection.cautions import check_class_ids
 from polars_eval.detection.dataset import Dataset, Detections, SliceNumbers, Truths
@@ -43,7 +44,7 @@ def load_datasets(
         _require_one_size(tables, image_ids)
     is_lost = ~pl.col("complete") & pl.col("has_part")
     lost_in_truths, *lost_in_models = (table.filter(is_lost)["image"] for table in tables.values())
-    tables = {source: table.filter("complete") for source, table in tables.items()}
+    tables = {source: _by_image(table.filter("complete")) for source, table in tables.items()}
     normalised = inputs.box_format is not None and _are_normalised(tables)
     if normalised and protocol.voc_matching:
         raise DataError(
@@ -309,6 +310,10 @@ def _number_images(table: pl.DataFrame, image_ids: pl.Series, source: InputTable
             )
         )
     return table.with_columns(indices)
+
+
+def _by_image(table: pl.DataFrame) -> pl.DataFrame:
+    return table if table["image"].is_sorted() else table[stable_argsort(table["image"].to_numpy())]
 
 
 def _arrays(table: pl.DataFrame, classes: pl.Series, *extra: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Matching detections to truths, once for all slices, size ranges and IoU thresholds."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from polars_eval.core.arrays import Flags, Floats
 from polars_eval.core.ordering import descending_order
 from polars_eval.core.plans import in_parallel
-from polars_eval.core.runs import Ints, index_in_run, prefix_sums, runs, stable_argsort
+from polars_eval.core.runs import Ints, index_in_run, runs
 from polars_eval.detection.dataset import Dataset, Truths
 from polars_eval.detection.greedy import match_greedily
 from polars_eval.detection.pairs import find_pairs
@@ -48,34 +48,29 @@ def match_boxes(dataset: Dataset, protocol: EvalProtocol, *, across_classes: boo
     Images are independent, so they are matched in parallel, in batches that fit the processor's cache. With
     `across_classes`, a detection can match a truth of any class.
     """
-    truths, detections = dataset.truths, dataset.detections
-    by_image, truths_by_image = stable_argsort(detections.image), stable_argsort(truths.image)
-    ends, truth_ends = (
-        prefix_sums(np.bincount(boxes.image, minlength=len(dataset.image_ids)))
-        for boxes in (detections, truths)
+    first_images = np.unique(dataset.detections.image[_DETECTIONS_AT_ONCE::_DETECTIONS_AT_ONCE])
+    true, found = (
+        starmap(slice, pairwise([0, *np.searchsorted(boxes.image, first_images), len(boxes)]))
+        for boxes in (dataset.truths, dataset.detections)
     )
-    firsts = runs(ends // _DETECTIONS_AT_ONCE)[0]
-
-    def match_images(images: tuple[int, int]) -> Matches:
-        first, end = images
-        true, found = truths_by_image[truth_ends[first] : truth_ends[end]], by_image[ends[first] : ends[end]]
-        return _match_batch(dataset, true, found, protocol, across_classes)
-
-    batches = in_parallel(match_images, list(pairwise([*firsts, len(dataset.image_ids)])))
+    batches = in_parallel(
+        lambda batch: _match_batch(dataset, *batch, protocol, across_classes),
+        list(zip(true, found, strict=True)),
+    )
     return Matches(*(np.concatenate(parts, axis=-1) for parts in zip(*batches, strict=True)))
 
 
 def _match_batch(
-    dataset: Dataset, true: Ints, found: Ints, protocol: EvalProtocol, across_classes: bool
+    dataset: Dataset, of_truths: slice, of_detections: slice, protocol: EvalProtocol, across_classes: bool
 ) -> Matches:
-    """Match one batch of images. `true` and `found` index their truths and detections, sorted by image."""
-    truths, detections = dataset.truths.take(true), dataset.detections
-    key, truth_key = detections.image[found], truths.image
+    """Match the truths and the detections of one batch of images."""
+    truths, detections = dataset.truths.take(of_truths), dataset.detections.take(of_detections)
+    key, truth_key = detections.image, truths.image
     if not across_classes:
-        key = key * len(dataset.classes) + detections.label[found]
+        key = key * len(dataset.classes) + detections.label
         truth_key = truth_key * len(dataset.classes) + truths.label
-    order, _ = descending_order(detections.score[found], key - key.min(initial=np.iinfo(np.int64).max))
-    found, key = found[order], key[order]
+    found, _ = descending_order(detections.score, key - key.min(initial=np.iinfo(np.int64).max))
+    key = key[found]
     rank, past_limit = index_in_run(key), found[:0]
     if protocol.max_detections and (over := rank >= protocol.max_detections[-1]).any():
         past_limit, found, key, rank = found[over], found[~over], key[~over], rank[~over]
@@ -97,5 +92,10 @@ def _match_batch(
     detection, truth, iou = pairs.take(matched)
     iou[iou >= _NEARLY_ONE] = 1.0
     return Matches(
-        past_limit, found[detection], rank[detection], true[truth], iou, is_matched.take(matched, 2)
+        past_limit + of_detections.start,
+        found[detection] + of_detections.start,
+        rank[detection],
+        truth + of_truths.start,
+        iou,
+        is_matched.take(matched, axis=2),
     )

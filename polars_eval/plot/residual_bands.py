@@ -15,8 +15,8 @@ from polars_eval.core.ordering import descending_order
 from polars_eval.core.plans import GroupChunk, GroupResults, collect, gather_groups, map_groups
 from polars_eval.core.runs import index_in_run, runs
 from polars_eval.core.slices import MODEL, By, key_column
-from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
 from polars_eval.inputs.conversion import as_lazy
+from polars_eval.metrics.curve import SLACK
 from polars_eval.metrics.row_loss import read_numbers
 from polars_eval.plot.channels import number_axis
 from polars_eval.plot.chart import draw, wide_panels
@@ -51,9 +51,11 @@ def _bands(chunk: GroupChunk, bins: int, *, is_weighted: bool) -> GroupResults:
     if is_weighted:
         # The first residual at which the shares of a bin's rows reach the level.
         running = np.append(0.0, np.cumsum(weight[order] / np.repeat(total, n)))
-        quantiles = -negated[np.searchsorted(running, running[starts] + levels - QUOTIENT_ROUNDING) - 1]
+        quantiles = -negated[np.searchsorted(running, running[starts] + levels - SLACK) - 1]
     else:
-        quantiles = np.interp(starts + levels * (n - 1), np.arange(len(order)), -negated)
+        below, fraction = np.divmod(levels * (n - 1), 1)
+        lower = starts + below.astype(np.int64)
+        quantiles = -negated[lower] - fraction * (negated[lower + (fraction > 0)] - negated[lower])
     table = pl.DataFrame([bin_index[starts], n, *means, *quantiles], _COLUMNS, orient="col")
     return table, np.bincount(slices[starts], minlength=len(sizes))
 

@@ -9,6 +9,8 @@ import pytest
 import polars_eval as pe
 from benchmarks.simulation.detectors import scenes
 from polars_eval.reporting.detection import Study, detection_report
+from polars_eval.reporting.detection.study import DetectorAssessment
+from polars_eval.reporting.limits import Limits
 from tests.reporting.pages import downloads
 
 NO_LIMITS = {"at_least": None, "at_most": None}
@@ -27,7 +29,8 @@ def study():
 
 
 def test_a_slice_is_set_against_all_other_images_and_a_class_against_the_other_classes(study):
-    gaps = {str(each.place): each.gap for each in study.assess(study.overall, NO_LIMITS).found}
+    assessment = DetectorAssessment(study, study.overall, Limits(**NO_LIMITS))
+    gaps = {str(each.place): each.gap for each in assessment.found}
     assert set(gaps) == {"site = 1", "class 2"}
 
     def ap(**options):
