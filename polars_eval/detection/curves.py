@@ -96,29 +96,33 @@ class _Corners:
     """
 
     def __init__(self, groups: ClassGroups, is_matched: Flags, is_hit: Flags, in_range: Flags) -> None:
-        is_in_range = in_range[groups.position]
+        self.pairs = np.flatnonzero(is_hit | in_range[groups.position])
+        self.position, self.group = groups.position[self.pairs], groups.of_pair[self.pairs]
+        self.start, self.is_matched = groups.start, is_matched.take(self.pairs, axis=1)
+        self.is_hit, self.is_in_range = is_hit[self.pairs], in_range[self.position]
         # All IoU thresholds share the same arrays, because only long NumPy calls run well in parallel.
-        matches = np.flatnonzero(is_matched & (is_hit | is_in_range))
-        threshold = matches // len(is_hit)
-        self.pair = matches - threshold * len(is_hit)
-        curve = threshold * len(groups.keys) + groups.of_pair[self.pair]
-        is_corner = (np.diff(curve, append=-1) != 0) | (np.diff(groups.position[self.pair], append=-1) != 1)
-        self.groups, self.corner, ends = groups, prefix_sums(is_corner)[:-1], np.flatnonzero(is_corner)
-        self.curves, self.last_pair = Curves(curve[ends]), self.pair[ends]
-        self.is_hit, self.is_in_range = is_hit[self.pair], is_in_range[self.pair]
+        is_corner = self.is_matched.copy()
+        is_corner[:, :-1] &= (
+            ~self.is_matched[:, 1:] | (np.diff(self.position) > 1) | (np.diff(self.group) > 0)
+        )
+        self.next_corner = prefix_sums(is_corner.ravel())[:-1].reshape(is_corner.shape)
+        corners = np.flatnonzero(is_corner)
+        threshold = corners // len(self.pairs)
+        self.last_pair = corners - threshold * len(self.pairs)
+        self.curves = Curves(threshold * len(groups.keys) + self.group[self.last_pair])
 
-    def counts(self, matches: Ints | slice, positions: Ints) -> list[Ints]:
+    def counts(self, pairs: Ints | slice, positions: Ints) -> list[Ints]:
         """Down to each corner, the truths found and the detections selected, among some of the images.
 
-        Those have these `matches`, and their detections in the size range have these `positions`.
+        Those have these of the `pairs`, and their detections in the size range have these `positions`.
         """
-        groups, corner = self.groups, self.corner[matches]
+        corner, is_matched = self.next_corner[:, pairs], self.is_matched[:, pairs]
         hits, matched = (
-            np.bincount(corner[flags[matches]], minlength=len(self.last_pair))
+            np.bincount(corner[is_matched & flags[pairs]], minlength=len(self.last_pair))
             for flags in (self.is_hit, self.is_in_range)
         )
-        above = np.searchsorted(positions, groups.position, "right")
-        above -= np.searchsorted(positions, groups.start)[groups.of_pair]
+        above = np.searchsorted(positions, self.position, "right")
+        above -= np.searchsorted(positions, self.start)[self.group]
         # A detection is selected if it is a hit, or is in the size range and not matched.
         selected = self.curves.cumsum(np.subtract(hits, matched, out=matched))
         selected += above.take(self.last_pair)
@@ -148,7 +152,7 @@ class SizeRange:
                 _Corners(groups, is_matched, is_hit, in_range),
                 np.flatnonzero(in_range),
             )
-            self.match_blocks = self.pair_blocks[self.corners.pair]
+            self.corner_blocks = self.pair_blocks[self.corners.pairs]
             self.position_blocks = blocks[detections.image][groups.ranked[self.positions]]
         self.totals = self._counts(None)
 
@@ -164,7 +168,11 @@ class SizeRange:
         if groups.ranked is None:
             return [support, np.array(hits)]
         positions = self.positions[_in_block(self.position_blocks, block)]
-        return [support, np.array(hits), *self.corners.counts(_in_block(self.match_blocks, block), positions)]
+        return [
+            support,
+            np.array(hits),
+            *self.corners.counts(_in_block(self.corner_blocks, block), positions),
+        ]
 
     def metrics(self, *, without: int | None) -> Iterator[tuple[str, ByGroup]]:
         """The name and the values of each metric, computed `without` the images of one jackknife block."""

@@ -16,7 +16,6 @@ from polars_eval.core.plans import GroupChunk, GroupResults, collect, gather_gro
 from polars_eval.core.runs import index_in_run, runs
 from polars_eval.core.slices import MODEL, By, key_column
 from polars_eval.inputs.conversion import as_lazy
-from polars_eval.metrics.curve import SLACK
 from polars_eval.metrics.row_loss import read_numbers
 from polars_eval.plot.channels import number_axis
 from polars_eval.plot.chart import draw, wide_panels
@@ -28,6 +27,8 @@ from polars_eval.spec.arguments import Arguments, resolve_spec
 from polars_eval.spec.spec import EvalSpec, Model
 
 _QUANTILES = {"lowest": 0.05, "low": 0.25, "high": 0.75, "highest": 0.95}
+# Rounding in a running sum over thousands of bins must not decide whether it reaches a quantile.
+_ROUNDING = 1e-9
 _READ = ("predicted", "residual", "weight")
 _COLUMNS = dict.fromkeys(("bin", "n"), pl.Int64()) | dict.fromkeys(
     ("predicted", "residual", *_QUANTILES), pl.Float64()
@@ -51,7 +52,7 @@ def _bands(chunk: GroupChunk, bins: int, *, is_weighted: bool) -> GroupResults:
     if is_weighted:
         # The first residual at which the shares of a bin's rows reach the level.
         running = np.append(0.0, np.cumsum(weight[order] / np.repeat(total, n)))
-        quantiles = -negated[np.searchsorted(running, running[starts] + levels - SLACK) - 1]
+        quantiles = -negated[np.searchsorted(running, running[starts] + levels - _ROUNDING) - 1]
     else:
         below, fraction = np.divmod(levels * (n - 1), 1)
         lower = starts + below.astype(np.int64)
