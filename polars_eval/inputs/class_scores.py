@@ -11,7 +11,7 @@ from polars_eval.core.columns import Column, IntoColumn, inner_dtype, with_dtype
 from polars_eval.core.errors import listed
 from polars_eval.core.guards import Check
 from polars_eval.core.labels import Label, Labels, as_class, is_text, label_tuple, position_among, stray_label
-from polars_eval.core.nested_tables import any_element, has_null, struct_of
+from polars_eval.core.nested_tables import any_element, has_null, of_fields, struct_of
 from polars_eval.core.problems import Problem, arg, python_only
 
 # Rounding to two decimals moves each probability by up to 0.005. The cap on their sum's error still
@@ -90,7 +90,11 @@ class ClassScores:
         # Two masked logits tie, though their margin is NaN.
         margin, is_masked = pl.element(), pl.element().is_nan()
         higher = margins.list.eval((margin > 0) & ~is_masked).list.sum()
-        return higher + margins.list.eval((margin == 0) | is_masked).list.slice(position + 1).list.sum()
+        ties = margins.list.eval((margin == 0) | is_masked)
+        # Slicing is slow, and Polars skips it if no row has a tie.
+        return higher + pl.when(ties.list.sum() > 1).then(ties.list.slice(position + 1).list.sum()).otherwise(
+            0
+        )
 
     def predicted(self) -> pl.Expr:
         """The class with the highest score; among equals, the first."""
@@ -112,7 +116,8 @@ class ClassScores:
         """Logits turned into probabilities. Other scores are returned as they are."""
         if not self.are_logits:
             return self
-        shares = self._shifted_exp() / self._shifted_exp().list.sum()
+        powers = pl.field("powers")
+        shares = of_fields(pl.struct(powers=self._shifted_exp()), powers / powers.list.sum())
         return replace(self, column=self.column.with_expr(shares, pl.List(pl.Float64)), are_logits=False)
 
     def probability_checks(self) -> list[Check]:

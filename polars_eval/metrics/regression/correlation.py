@@ -12,27 +12,24 @@ from polars_eval.metrics.records import register
 from polars_eval.metrics.row_loss import RegressionMetric, regression_expression
 
 
-def _moments(metric: RegressionMetric, weight: pl.Expr | None) -> pl.Expr:
-    """A Struct of the moments that the metric reads, over a table with the fields x and y."""
-
-    def deviation(name: str) -> pl.Expr:
-        values = field(name)
-        # Rounding in its mean would leave a constant a tiny variance.
-        return (values - weighted_mean(values, weight)) * (values.min() < values.max())
-
-    terms = {
-        term: deviation(term[0]) * deviation(term[1]) if term[1:] else field(term) for term in metric.moments
-    }
-    return struct_of({term: weighted_mean(values, weight) for term, values in terms.items()})
+def _with_fields(table: pl.Expr, **fields: pl.Expr) -> pl.Expr:
+    """The table inside a list, with more columns or new values for some."""
+    return table.list.eval(pl.element().struct.with_fields(**fields))
 
 
-def _midranks(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
-    """Up to a constant, the ranks that repeating each row by its weight would give."""
+def _deviation(values: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    # Rounding in its mean would leave a constant a tiny variance.
+    return (values - weighted_mean(values, weight)) * (values.min() < values.max())
+
+
+def _with_midranks(table: pl.Expr, name: str, weight: pl.Expr | None) -> pl.Expr:
+    """Replace a field by the ranks that repeating each row by its weight would give, up to a constant."""
+    values = field(name)
     if weight is None:
-        return values.rank().cast(pl.Float64)
-    running = pl.lit(0.0).append(weight.sort_by(values).cum_sum())
-    below, up_to = (running.gather(values.sort().search_sorted(values, side)) for side in ("left", "right"))
-    return (below + up_to) / 2
+        return _with_fields(table, **{name: values.rank().cast(pl.Float64)})
+    running = pl.lit(0.0).append(weight.cum_sum())
+    below, up_to = (running.gather(values.search_sorted(values, side)) for side in ("left", "right"))
+    return _with_fields(table.list.eval(pl.element().sort_by(values)), **{name: (below + up_to) / 2})
 
 
 def _expression(
@@ -48,10 +45,16 @@ def _expression(
         table = struct_of({"x": loss, "y": true} | weights).filter(true.is_not_null()).implode()
         stored = None if weight is None else field("weight")
         if metric.reduction == "ranks":
-            ranks = {name: _midranks(field(name), stored) for name in "xy"}
-            table = table.list.eval(struct_of(ranks | {name: field(name) for name in weights}))
-        value = metric.expression({term: field(term) for term in metric.moments})
-        return table.list.eval(_moments(metric, stored)).list.agg(value.first())
+            table = _with_midranks(_with_midranks(table, "x", stored), "y", stored)
+        table = _with_fields(table, dx=_deviation(field("x"), stored), dy=_deviation(field("y"), stored))
+        terms = {
+            term: field(f"d{term[0]}") * field(f"d{term[1]}") if term[1:] else field(term)
+            for term in metric.moments
+        }
+        moments = struct_of({term: weighted_mean(values, stored) for term, values in terms.items()})
+        return table.list.eval(moments).list.agg(
+            metric.expression({term: field(term) for term in terms}).first()
+        )
 
     return regression_expression(metric, y_true, y_pred, sample_weight, zero_division, reduce)
 
