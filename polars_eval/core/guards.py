@@ -44,6 +44,10 @@ def _text_of(number: pl.Expr, texts: Sequence[str]) -> pl.Expr:
     return number.cat.to(pl.Enum(texts)).cast(pl.String)
 
 
+def _unprinted(text: str) -> pl.Expr:
+    return _text_of(pl.lit(0, pl.UInt8), [text])
+
+
 @dataclass(frozen=True, eq=False)
 class Check:
     """`bad` is true on the rows that break a rule. `message` names the column, the cause and the fix.
@@ -65,11 +69,15 @@ class Check:
         """The message if any row of the group is bad, and null otherwise. With `by_row`, one for each row."""
         if self.value is None:
             return pl.when(self.bad if by_row else self.bad.any()).then(pl.lit(prefix + self.message))
-        value = pl.when(self.bad).then(self.value) if by_row else self.value.filter(self.bad).min()
+        if by_row:
+            text, *later = map(_unprinted, (prefix + self.message).split(VALUE))
+            for part in later:
+                text = text + self.value.cast(pl.String) + part
+            return pl.when(self.bad).then(text)
         # A regex replacement uses the value only once. With `format`, an eager query would compute it again
         # for each mention.
         template = (prefix + self.message).replace("$", "$$").replace(VALUE, "${0}")
-        return value.cast(pl.String).str.replace("(?s)^.*$", _text_of(pl.lit(0, pl.UInt8), [template]))
+        return self.value.filter(self.bad).min().cast(pl.String).str.replace("(?s)^.*$", _unprinted(template))
 
 
 def raise_first(table: pl.DataFrame, checks: Sequence[Check]) -> None:

@@ -92,9 +92,8 @@ class ClassScores:
         higher = margins.list.eval((margin > 0) & ~is_masked).list.sum()
         ties = margins.list.eval((margin == 0) | is_masked)
         # Slicing is slow, and Polars skips it if no row has a tie.
-        return higher + pl.when(ties.list.sum() > 1).then(ties.list.slice(position + 1).list.sum()).otherwise(
-            0
-        )
+        later = pl.when(ties.list.sum() > 1).then(ties.list.slice(position + 1).list.sum()).otherwise(0)
+        return pl.when(position.is_not_null()).then(higher + later)
 
     def predicted(self) -> pl.Expr:
         """The class with the highest score; among equals, the first."""
@@ -207,7 +206,7 @@ def with_fields_read_once(
         given["truth"], truth = truth.expr, truth.with_expr(pl.field("truth"))
     scores = column.with_expr(pl.field("scores"), pl.Array(pl.Float64, len(labels)))
     value = per_row(scores, labels, truth)
-    return struct_of(given).struct.eval(value=value).struct.field("value")
+    return of_fields(struct_of(given), value)
 
 
 def class_scores(

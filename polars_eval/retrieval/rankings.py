@@ -88,6 +88,10 @@ def _check_run(run: Names, queries: pl.DataFrame) -> None:
     _warn_if_nothing_found(run.table, queries)
 
 
+def _by_query(rows: pl.DataFrame, **aggregations: pl.Expr | str) -> pl.DataFrame:
+    return rows.set_sorted("group").group_by(GROUP).agg(**aggregations)
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
     """The metrics, with the options that turn grades into relevance and scores into ranks.
@@ -119,13 +123,13 @@ class Scoring:
         """The ranked results of each query. They may repeat past every cut-off, as an index pads with -1."""
         results = with_ranks(complete_rows(queries, run), ascending=bool(self.ascending))
         depth = max(metric.k or math.inf for metric in self.metrics.values())
-        refuse_repeats(
-            results if depth == math.inf else results.filter(RANK.le(depth)), queries["query"], run
-        )
+        counted = results if depth == math.inf else results.filter(RANK.le(depth))
+        refuse_repeats(counted, queries["query"], run)
         return results
 
-    def _of_chunk(self, run: Names, chunk: GroupChunk) -> GroupResults:
-        judged, results = self._judgements(chunk.table), self._results(chunk.table, run)
+    def _rankings(self, queries: pl.DataFrame, run: Names) -> pl.DataFrame:
+        """For each query, the fields of a `Ranking` and what the checks of a run read."""
+        judged, results = self._judgements(queries), self._results(queries, run)
         # A document that is not relevant and has no gain counts the same as an unjudged one.
         useful = judged.filter(pl.col("is_hit") | (pl.col("gain") > 0))
         candidates = results.filter(HASH.is_in(useful["hash"].implode()))
@@ -133,25 +137,22 @@ class Scoring:
         # If the scores are ranks, this is the same on all rows of a query: its size, or one more.
         end = NUMBER.cast(pl.Float64) + RANK
         are_ranks = (end.min() == end.max()) & (end.max() - pl.len()).is_in([0.0, 1.0])
-        parts = [
-            (judged, {"n_judged": pl.len(), "n_relevant": pl.sum("is_hit")}),
-            (useful, {"best": DOC.first(), "ideal_gains": pl.col("gain")}),
-            (
-                results,
-                {
-                    "n_retrieved": pl.len(),
-                    "are_ranks": are_ranks if self.ascending is None else pl.lit(False),
-                },
-            ),
-            (results.filter(RANK == 1), {"top": DOC.first()}),
-            (found, {"hits": RANK.filter("is_hit"), "ranks": RANK, "gains": pl.col("gain")}),
-        ]
+        if self.ascending is not None:
+            are_ranks = pl.lit(False)
         n_rows = pl.sum_horizontal(pl.col("doc", "judged").list.len())
-        queries = chunk.table.select(group=pl.row_index().cast(pl.UInt32), n_rows=n_rows)
-        for rows, columns in parts:
-            by_query = rows.set_sorted("group").group_by(GROUP).agg(**columns)
-            queries = queries.join(by_query, on="group", how="left", maintain_order="left")
-        values = queries.with_columns(pl.col("hits", "ranks", "gains").fill_null([])).select(
+        rankings = queries.select(group=pl.row_index().cast(pl.UInt32), n_rows=n_rows)
+        for part in (
+            _by_query(judged, n_judged=pl.len(), n_relevant=pl.sum("is_hit")),
+            _by_query(useful, best=DOC.first(), ideal_gains="gain"),
+            _by_query(results, n_retrieved=pl.len(), are_ranks=are_ranks),
+            results.filter(RANK == 1).select(GROUP, top=DOC),
+            _by_query(found, hits=RANK.filter("is_hit"), ranks=RANK, gains="gain"),
+        ):
+            rankings = rankings.join(part, on="group", how="left", maintain_order="left")
+        return rankings.with_columns(pl.col("hits", "ranks", "gains").fill_null([]))
+
+    def _of_chunk(self, run: Names, chunk: GroupChunk) -> GroupResults:
+        values = self._rankings(chunk.table, run).select(
             *(metric.of(_RANKING).alias(name) for name, metric in self.metrics.items()),
             "top",
             "best",

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 import pytrec_eval
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
+from polars_eval.core import plans
 
 C = pl.col
 WHOLE = {"ndcg": "ndcg", "map": "map", "mrr": "recip_rank", "precision": "set_P", "recall": "set_recall"}
@@ -59,6 +60,13 @@ def test_each_query_equals_pytrec_eval(drawn, seed, min_relevance):
     qrels, run = drawn(seed)
     found = pe.retrieval.per_query(qrels, run, metrics=list(MEASURES), min_relevance=min_relevance)
     assert_frame_equal(found, trec_eval(qrels, run, min_relevance), rel_tol=1e-12, abs_tol=0)
+
+
+def test_a_chunk_may_hold_a_single_query_that_either_table_lacks(drawn, monkeypatch):
+    monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 10)
+    qrels, run = drawn(6, n_queries=6)
+    found = pe.retrieval.per_query(qrels, run, metrics=SOME)
+    assert_frame_equal(found, trec_eval(qrels, run).select(found.columns), rel_tol=1e-12, abs_tol=0)
 
 
 def test_exponential_gains_are_linear_ones_of_other_grades(drawn):
@@ -204,7 +212,8 @@ def test_a_lazy_call_is_a_plan_that_scans_each_table_once(drawn, function):
 IDS = st.lists(st.integers(0, 11), unique=True, max_size=8)
 
 
-@given(st.lists(st.tuples(IDS, IDS), max_size=6))
+@settings(max_examples=10)
+@given(st.lists(st.tuples(IDS, IDS), min_size=10, max_size=30))
 def test_lists_equal_pytrec_eval(rows):
     schema = dict.fromkeys(["relevant", "retrieved"], pl.List(pl.Int64))
     frame = pl.DataFrame([([1], [2, 1]), *rows], schema, orient="row").with_row_index("query")

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_eval.core.arithmetic import ratio
 from polars_eval.core.columns import Column, IntoColumn, as_expr, name_of, with_dtypes
-from polars_eval.core.guards import MESSAGE_MARK, VALUE, true_or_raise
+from polars_eval.core.guards import VALUE, Check, guard_rows
 from polars_eval.core.nested_tables import of_fields, struct_of
 from polars_eval.core.options import require_choice
 from polars_eval.core.problems import Problem, python_only
@@ -116,15 +116,6 @@ def wrong_length(box: Column, row: str) -> str:
     return Problem(f"{box} holds a box without four numbers in {row}", "fix that row", "make its box null")
 
 
-def _passes(bad: pl.Expr, message: str, value: pl.Expr) -> pl.Expr:
-    """True, or an error where `bad` holds. `value` is text for the message on those rows, and null elsewhere.
-
-    A value identifies the row, because a row number would stop streaming and mean little in a group.
-    """
-    before, after = (MESSAGE_MARK + message).rsplit(VALUE, 1)
-    return true_or_raise(pl.when(bad).then(before + value + after))
-
-
 def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments: IntoBox) -> pl.Expr:
     """`formula` of one `Box` for each argument: checked, and null where a number is missing.
 
@@ -143,13 +134,14 @@ def _per_row(formula: Callable[..., pl.Expr], box_format: BoxFormat, **arguments
             boxes.append(replace(box, area=pl.field(f"area{side}")))
             if isinstance(column.dtype, pl.List):
                 length, message = column.expr.list.len(), wrong_length(column, f"a row that has {VALUE}")
-                has_four = _passes(length != 4, message, length.replace(4, None).cast(pl.String))
-                numbers[names[0]] = pl.when(has_four).then(numbers[names[0]])
+                wrong = Check(length != 4, message, length.replace(4, None))
+                numbers[names[0]] = guard_rows(numbers[names[0]], [wrong])
             valid, message = boxes[-1].is_valid, invalid_box(column, f"the row with [{VALUE}]", box_format)
+            # The numbers identify the row, as a row number would stop streaming and mean little in a group.
             # A `group_by` computes every branch, so only the numbers of a bad row are made into text.
             values = pl.when(~valid).then(pl.concat_list(pl.field(names))).cast(pl.List(pl.String))
             shown = values.list.eval(pl.element().fill_null("null")).list.join(", ")
-            usable.append(_passes(~valid, message, shown) & valid)
+            usable.append(guard_rows(valid, [Check(~valid, message, shown)]))
         if len(boxes) == 2:
             terms["shared"] = _intersection(*boxes)
         return of_fields(
