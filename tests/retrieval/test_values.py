@@ -65,7 +65,7 @@ def test_each_query_equals_pytrec_eval(drawn, seed, min_relevance):
 def test_a_chunk_may_hold_a_single_query_that_either_table_lacks(drawn, monkeypatch):
     monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 10)
     qrels, run = drawn(6, n_queries=6)
-    found = pe.retrieval.per_query(qrels, run, metrics=SOME)
+    found = pe.retrieval.per_query(qrels, run, metrics=list(WHOLE))
     assert_frame_equal(found, trec_eval(qrels, run).select(found.columns), rel_tol=1e-12, abs_tol=0)
 
 
@@ -221,7 +221,8 @@ def test_lists_equal_pytrec_eval(rows):
     qrels = frame.select("query", doc=pl.concat_list("relevant", -1)).explode("doc")
     qrels = qrels.select(text, relevance=(C("doc") >= 0).cast(int))
     run = frame.select("query", doc="retrieved").explode("doc").drop_nulls()
-    expected = trec_eval(qrels, run.select(text, score=-pl.int_range(pl.len()) * 1.0)).drop("query")
+    expected = trec_eval(qrels, run.select(text, score=-pl.int_range(pl.len()) * 1.0))
+    expected = expected.sort(C("query").cast(int)).drop("query")
 
     def expression(name):
         base, _, k = name.partition("@")
