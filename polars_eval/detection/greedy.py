@@ -18,8 +18,10 @@ Bits: TypeAlias = NDArray[np.uint64]
 _BITS = 64
 
 
-def match_greedily(pairs: Pairs, key: Ints, thresholds: Floats, counted: Flags, crowd: Flags) -> Flags:
-    """Whether each pair is matched, indexed by size range, IoU threshold and pair.
+def match_greedily(
+    pairs: Pairs, key: Ints, thresholds: Floats, counted: Flags, crowd: Flags
+) -> tuple[Pairs, Flags]:
+    """The pairs that are ever matched, and whether they are, indexed by size range, IoU threshold and pair.
 
     Args:
         pairs: The candidates, sorted by key and descending score, and then by each detection's preference.
@@ -28,15 +30,16 @@ def match_greedily(pairs: Pairs, key: Ints, thresholds: Floats, counted: Flags, 
         counted: For each size range, the truths that it does not ignore.
         crowd: Whether each truth is a crowd, which any number of detections can match.
     """
-    parts, at_once = [], _BITS // len(counted)
+    layouts, words, at_once = [], [], _BITS // len(counted)
     for part in np.split(thresholds, range(at_once, len(thresholds), at_once)):
         bits = (1 << np.arange(len(counted) * len(part), dtype=np.uint64)).reshape(len(counted), -1)
         level = (pairs.iou >= part[:, None]).sum(axis=0, dtype=np.uint8)
         reached = np.insert(bits.sum(axis=0).cumsum(), 0, 0)[level]
-        matched = _matched_bits(pairs, key, reached, bits.sum(axis=1) @ counted, crowd)
-        flags = np.unpackbits(matched.astype("<u8").view(np.uint8), bitorder="little").reshape(-1, _BITS)
-        parts.append(flags[:, : bits.size].T.reshape(*bits.shape, len(matched)))
-    return np.concatenate(parts, axis=1).view(np.bool_)
+        layouts.append(bits)
+        words.append(_matched_bits(pairs, key, reached, bits.sum(axis=1) @ counted, crowd))
+    kept = np.flatnonzero(np.any(words, axis=0))
+    parts = [(word[kept] & bits[..., None]) != 0 for bits, word in zip(layouts, words, strict=True)]
+    return pairs.take(kept), np.concatenate(parts, axis=1)
 
 
 def _matched_bits(pairs: Pairs, key: Ints, matched: Bits, counted: Bits, crowd: Flags) -> Bits:

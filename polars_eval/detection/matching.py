@@ -87,9 +87,7 @@ def _match_batch(
     pairs = pairs.take(order[runs(pairs.detection[order])[0]] if protocol.voc_matching else order)
 
     counted = np.array([truths.counted(*areas) for areas in protocol.sizes.values()])
-    is_matched = match_greedily(pairs, key, thresholds, counted, truths.crowd)
-    matched = np.flatnonzero(is_matched.any(axis=(0, 1)))
-    detection, truth, iou = pairs.take(matched)
+    (detection, truth, iou), is_matched = match_greedily(pairs, key, thresholds, counted, truths.crowd)
     iou[iou >= _NEARLY_ONE] = 1.0
     return Matches(
         past_limit + of_detections.start,
@@ -97,5 +95,5 @@ def _match_batch(
         rank[detection],
         truth + of_truths.start,
         iou,
-        is_matched.take(matched, axis=2),
+        is_matched,
     )
