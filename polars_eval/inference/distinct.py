@@ -1,10 +1,15 @@
 """Distinct values. Small slices often have the same counts, and costly work is done once for all of them."""
 
 from collections.abc import Callable
+from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 
 from polars_eval.core.arrays import Floats, Indices
+
+# The results of a function, by the bytes of its arguments.
+Memo: TypeAlias = dict[bytes, Floats]
 
 
 def distinct_codes(codes: Indices, size: int) -> tuple[Indices, Indices]:
@@ -27,3 +32,12 @@ def once_for_equal(function: Callable[..., Floats], *arrays: Floats) -> Floats:
     indices = np.empty_like(order)
     indices[order] = np.cumsum(is_first) - 1
     return function(*ordered[:, is_first])[indices]
+
+
+def memoized(function: Callable[..., Floats], memo: Memo, *arrays: Floats) -> Floats:
+    """`function(*arrays)`, of which the rows that are in the `memo` are not computed again."""
+    entries = np.column_stack(arrays)
+    keys = [entry.tobytes() for entry in entries]
+    is_new = [key not in memo for key in keys]
+    memo.update(zip(compress(keys, is_new), function(*entries[is_new].T), strict=True))
+    return np.array([memo[key] for key in keys])

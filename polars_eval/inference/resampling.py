@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from polars_eval.core.arrays import Bounds, Floats, choose_bounds
-from polars_eval.inference.distinct import once_for_equal
+from polars_eval.inference.distinct import Memo, memoized, once_for_equal
 from polars_eval.inference.estimate import Estimate, IntervalMethod
 from polars_eval.inference.intervals import without_variance
 from polars_eval.inference.tolerances import MEAN_ROUNDING
@@ -94,6 +94,7 @@ def dirichlet(
     sum_w2: Floats,
     usual: Floats,
     seed: int,
+    memo: Memo,
     *,
     reads_total: bool,
 ) -> IntervalMethod:
@@ -101,7 +102,8 @@ def dirichlet(
 
     The arrays are by cell and slice. The prior's half row has the `usual` weight of a row that could fall
     in the cell. A cell's total is the gamma variate with that mean and variance (Fay and Feuer 1997). For a
-    formula that `reads_total`, and not just the shares, each draw is scaled to the slice's total.
+    formula that `reads_total`, and not just the shares, each draw is scaled to the slice's total. The
+    `memo` holds the bounds that this formula and seed gave in other chunks of slices, and for other models.
     """
 
     def quantiles(*parameters: Floats) -> Floats:
@@ -124,7 +126,7 @@ def dirichlet(
         parameters = np.vstack([z, weight.sum(0), mean**2 / variance, variance / mean])
         # The slices that get no interval all count as one.
         parameters[np.isnan(parameters + z + estimate.value)] = 1.0
-        low, high = once_for_equal(quantiles, *parameters).T
+        low, high = once_for_equal(partial(memoized, quantiles, memo), *parameters).reshape(-1, 2).T
         return low, high
 
     return replace(DIRICHLET, bounds=bounds)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import ClassVar, cast
 
@@ -12,6 +12,7 @@ from polars_eval.core import guards, labels
 from polars_eval.core.arithmetic import as_float, library_of, where
 from polars_eval.core.columns import Column
 from polars_eval.core.guards import Check
+from polars_eval.inference.distinct import Memo
 from polars_eval.inference.estimate import Estimate
 from polars_eval.metrics.confusion import ClassMetric, ConfusionMetric, OrdinalMetric
 from polars_eval.metrics.requests import MetricRequest
@@ -102,6 +103,9 @@ class ConfusionCounts(Statistic):
     is_pairwise: bool = False
     keeps_truth: bool = False
     supports: frozenset[tuple[bool, ...]] = frozenset()
+    _resampled: dict[tuple[str, int], Memo] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
     keys: ClassVar[tuple[str, ...]] = ("true", TRUTH, "pred", GIVEN, NULLS, ONES, STRATUM)
     merge: ClassVar[Mapping[str, Merge]] = {
         "rows": "sum",
@@ -173,7 +177,8 @@ class ConfusionCounts(Statistic):
     def estimate(self, request: MetricRequest, sample: Sample) -> Estimate:
         metric = cast(ConfusionMetric, request.record)
         if request.average is None and len(sample.classes) == 2:
-            return estimate_two_classes(metric, sample, with_influence=sample.needs_influence)
+            memo = self._resampled.setdefault((request.name, sample.seed), {})
+            return estimate_two_classes(metric, sample, memo, with_influence=sample.needs_influence)
         if metric.is_ordinal:
             return estimate_ordinal(cast(OrdinalMetric, metric), sample)
         over_classes = cast(ClassMetric, metric.with_average(request.average, request.zero_division))

@@ -65,7 +65,7 @@ def _pooled(sample: Sample) -> Sample:
 def _micro(metric: CountMetric, sample: Sample) -> Estimate:
     """A micro average: the binary estimate from the pooled counts, with each row as a cluster."""
     pooled = sample.shared(_pooled)
-    estimate = estimate_two_classes(metric, pooled, with_influence=True)
+    estimate = estimate_two_classes(metric, pooled, {}, with_influence=True)
     counts, gradient = sample.shared(_counts_of_cells), np.zeros((len(CELLS), sample.n_slices))
     assert estimate.influence is not None
     gradient[pooled.outcomes, pooled.slices] = estimate.influence.values

@@ -11,6 +11,7 @@ import polars as pl
 from polars_eval.core.arrays import Bounds, Flags, Floats, quotient
 from polars_eval.inference import methods
 from polars_eval.inference.derivatives import STEP, central_difference
+from polars_eval.inference.distinct import Memo
 from polars_eval.inference.estimate import Estimate
 from polars_eval.inference.influence import Influence
 from polars_eval.inference.intervals import implied_trials
@@ -149,7 +150,7 @@ def _share(metric: CountMetric, sample: Sample, *, with_influence: bool) -> Esti
 
 
 def estimate_two_classes(
-    record: ConfusionMetric, sample: Sample, *, with_influence: bool = False
+    record: ConfusionMetric, sample: Sample, memo: Memo, *, with_influence: bool = False
 ) -> Estimate:
     metric = _for_two_classes(record)
     if metric.interval == "wilson" and metric.base_share is None:
@@ -158,7 +159,7 @@ def estimate_two_classes(
     if metric.interval is None:
         return estimate
     if metric.base_share is not None:
-        base = estimate_two_classes(metric.base_share[0], sample)
+        base = estimate_two_classes(metric.base_share[0], sample, {})
         method = methods.transformed(base, metric.base_share[1])
         return replace(estimate, n_effective=base.n_effective, method=method)
     _, weight, sum_w2 = sample.four_counts()
@@ -166,5 +167,7 @@ def estimate_two_classes(
     return replace(
         estimate,
         n_effective=np.minimum(_n_balanced(weight, sum_w2), sample.n_effective),
-        method=dirichlet(formula, weight, sum_w2, usual, sample.seed, reads_total=not metric.is_built_in),
+        method=dirichlet(
+            formula, weight, sum_w2, usual, sample.seed, memo, reads_total=not metric.is_built_in
+        ),
     )
