@@ -8,13 +8,14 @@ import numpy as np
 
 from polars_eval.core.arrays import Bounds, Flags, Floats, Numbers
 from polars_eval.inference.influence import Influence
-from polars_eval.inference.intervals import critical_value, symmetric
+from polars_eval.inference.intervals import critical_value
 
 Scale: TypeAlias = Literal["linear", "share", "log"]
 
 
-def _symmetric(estimate: "Estimate", z: Floats) -> Bounds:
-    return symmetric(estimate.value, estimate.std_error, z)
+def _from_the_statistic(estimate: "Estimate", z: Floats) -> Bounds:
+    """Stands in for `bounds` that need more than an `Estimate`, until a statistic gives them."""
+    raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class IntervalMethod:
     """
 
     name: str
-    bounds: Callable[["Estimate", Floats], Bounds] = _symmetric
+    bounds: Callable[["Estimate", Floats], Bounds] = _from_the_statistic
     scale: Scale = "linear"
     is_resampled: bool = False
     exception: tuple[Flags, str] | None = None

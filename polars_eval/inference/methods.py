@@ -215,7 +215,6 @@ METHODS = {
         BOUNDED_WILSON,
         replace(LINEARISED_WILSON, name="wald-wilson", bounds=_wald_wilson),
         IntervalMethod("scaled-wilson", _wilson, paired_mover="means"),
-        IntervalMethod("threshold-wilson", paired_mover="rankings"),
         newcombe(),
         best_threshold(),
         STUDENT,

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from polars_eval.core.arrays import Bounds, Flags, Floats, Indices, Numbers, quotient
 from polars_eval.core.caching import cached_property
-from polars_eval.inference.estimate import Estimate
+from polars_eval.inference.estimate import Estimate, IntervalMethod
 from polars_eval.inference.influence import Influence
 from polars_eval.inference.intervals import wilson
-from polars_eval.inference.methods import METHODS, TWO_SHIFTS
+from polars_eval.inference.methods import TWO_SHIFTS
 from polars_eval.inference.shares import Share
 from polars_eval.metrics.curve import SLACK, OperatingPoint
 from polars_eval.statistics.products import LEFT
@@ -182,5 +182,5 @@ class EstimatedThreshold:
             estimate,
             variance=estimate.variance + of_ties / self._design_effect,
             extra_variance=of_ties,
-            method=replace(METHODS[str(self.metric.interval)], bounds=self._bounds),
+            method=IntervalMethod(str(self.metric.interval), self._bounds, paired_mover="rankings"),
         )
