@@ -131,10 +131,11 @@ def test_widest_gap_and_gap_to_the_highest_equal_a_search_of_all_pairs(shares):
     )
     expected = np.max([(shows[0], rules_out[1]) for shows, rules_out in limits.values()], axis=0)
     assert widest.select("low", "high").row(0) == pytest.approx(expected.clip(0, 1), abs=1e-8)
-    for row in pe.disparities(recalls(shares), reference="highest", min_size=1).iter_rows(named=True):
+    estimates = recalls(shares)
+    for row in pe.disparities(estimates, reference="highest", min_size=1).iter_rows(named=True):
         own = [(rules_out[0], shows[1]) for (i, _), (shows, rules_out) in limits.items() if i == row["g"]]
         assert (row["low"], row["high"]) == pytest.approx(np.min(own, axis=0), abs=1e-8)
-    for row in pe.disparities(recalls(shares), reference="lowest", min_size=1).iter_rows(named=True):
+    for row in pe.disparities(estimates, reference="lowest", min_size=1).iter_rows(named=True):
         own = [(shows[0], rules_out[1]) for (i, _), (shows, rules_out) in limits.items() if i == row["g"]]
         assert (row["low"], row["high"]) == pytest.approx(np.max(own, axis=0), abs=1e-8)
 
