@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from datetime import time, timedelta
 from functools import partial
 from numbers import Integral
-from typing import Literal
 
 import polars as pl
 
@@ -53,8 +52,7 @@ def rolling(column: IntoColumn, period: str | timedelta | int, *, time_zone: str
         integer column, pass "7i" or 7.
     time_zone
         For times with a zone, the zone whose calendar and clock changes the days follow, such as
-        "Europe/Berlin". By default it is the column's. A SQL engine keeps no zone with its times, so there
-        a window of days or longer units raises a `DataError` without it, unless the times are whole days.
+        "Europe/Berlin". By default it is the column's, which on a SQL engine is the session's.
 
     Returns
     -------
@@ -113,13 +111,12 @@ def _min_length(period: str) -> int:
 class WindowKey(Column):
     """A key of `by` whose slices are trailing windows of this `period`.
 
-    Days are those of `time_zone`, or else of the dtype. `zone_in_doubt` says for which times that may be
-    only the zone of an engine's session.
+    Days are those of `time_zone`, or else of the dtype, whose zone may be only that of an engine's session.
     """
 
     period: str
     time_zone: str | None = None
-    zone_in_doubt: Literal["none", "daily", "all"] = "none"
+    may_have_zone_of_session: bool = False
 
     @classmethod
     def over(cls, column: Column, period: str, time_zone: str | None = None) -> "WindowKey":
@@ -152,9 +149,9 @@ class WindowKey(Column):
         return starts
 
     def _require_known_days(self, ends: pl.Series, starts: pl.Series) -> None:
-        """Raise if the zone is in doubt, and the days of another could give the windows other times."""
+        """Raise if the times look like the days of another zone, which could give other windows."""
         is_daily = (ends.diff() >= timedelta(hours=23)).all() and ends.dt.minute().n_unique() == 1
-        if self.zone_in_doubt == "none" or (self.zone_in_doubt == "daily" and not is_daily):
+        if not (self.may_have_zone_of_session and is_daily):
             return
         has_months, clock = bool(_units(self.period) & {"mo", "q", "y"}), ends.dt.time()
         if (clock == (time() if has_months else clock[0])).all():

@@ -143,9 +143,14 @@ def berlin_times(step, end=datetime(2026, 4, 1)):
 
 @pytest.mark.parametrize(
     ("session", "step", "period"),
-    [("Europe/Berlin", "1d", "1mo"), ("Europe/Berlin", "1d", "2d"), ("UTC", "1h", "24h")],
+    [
+        ("Europe/Berlin", "1h", "1d"),
+        ("Europe/Berlin", "1d", "1mo"),
+        ("Europe/Berlin", "1d", "2d"),
+        ("UTC", "1h", "24h"),
+    ],
 )
-def test_a_window_needs_no_zone_if_it_is_the_same_in_all(session, step, period):
+def test_a_window_follows_the_clock_of_the_sessions_zone(session, step, period):
     frame, options = berlin_times(step), {"y_score": "s", "metrics": "brier", "by": pe.rolling("t", period)}
     with duckdb.connect() as connection:
         connection.execute(f"SET TimeZone = '{session}'")
@@ -178,7 +183,7 @@ def test_a_window_follows_the_zone_that_it_names_in_any_session(session, step):
         table = connection.from_arrow(frame.to_arrow())
         found = pe.evaluate(table, "y", by=pe.rolling("t", "1d", time_zone="Europe/Berlin"), **options)
         assert_frame_equal(found.cast({"t": frame.schema["t"]}), expected)
-        for metric in ("roc_auc", "brier"):
+        for metric in ("roc_auc", "brier") if step == "1d" else ():
             with pytest.raises(pe.DataError, match="clock changes of another zone"):
                 pe.evaluate(table, "y", y_score="s", metrics=metric, by=pe.rolling("t", "1d"))
 

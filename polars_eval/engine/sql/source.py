@@ -160,7 +160,7 @@ class SqlSource(Source):
         if argument == "threshold":
             self.require(FEATURES["row_thresholds"])
         if isinstance(column, WindowKey):
-            column = replace(column, zone_in_doubt="all")
+            column = replace(column, may_have_zone_of_session=True)
         if isinstance(column, MemberKey):
             if not column.has_flags:
                 self.require(FEATURES["member_lists"])

@@ -112,7 +112,7 @@ class SummarySource(Source):
             ) from error
         # A summary does not say whether an engine gave it its zone, but daily times show one that is wrong.
         keys = {
-            name: replace(key, zone_in_doubt="daily") if isinstance(key, WindowKey) else key
+            name: replace(key, may_have_zone_of_session=True) if isinstance(key, WindowKey) else key
             for name, key in slicings.keys.items()
         }
         return replace(slicings, keys=keys)
