@@ -214,7 +214,7 @@ class Estimator:
             "support": sample.n - left_out,
             "value": value,
             "note": notes,
-            ERROR_BOUND: value * 0,
+            ERROR_BOUND: np.where(np.isnan(value), np.nan, 0.0),
         }
 
     def _slice_columns(

@@ -33,7 +33,9 @@ class GateError(AssertionError):
 def listed(values: Iterable[object], most: int = 10) -> str:
     """The first `most` values, quoted and joined by commas, for an error message."""
     shown = [repr(value) for value in islice(values, most + 1)]
-    return ", ".join(shown[:most] + ["..."] * (len(shown) > most)) or "none"
+    if len(shown) > most:
+        shown[-1] = "..."
+    return ", ".join(shown) or "none"
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:

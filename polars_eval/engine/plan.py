@@ -53,9 +53,7 @@ class Strategy(Enum):
     """How rows become cells."""
 
     GROUP_BY = "a streaming group-by for each grouping"
-    BATCHES = (
-        "a group-by of each batch for each grouping, since score bins or several groupings do not stream"
-    )
+    BATCHES = "the rows are added up batch by batch, since score bins or several groupings do not stream"
     ROWS = "each row is a cell"
     ROWS_IN_TURN = "the rows are held and sorted once, and the slicings are computed in turn"
     PASSES = "the rows are held if they fit, and else read in a pass for each range of scores"

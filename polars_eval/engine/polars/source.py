@@ -27,6 +27,7 @@ from polars_eval.engine.cell_checks import (
 )
 from polars_eval.engine.cell_query import CellQuery, join_thresholds, narrow_polars
 from polars_eval.engine.plan import Keys, Plan, Strategy, make_plan, without_exact_auc
+from polars_eval.engine.polars.bin_totals import BinTotals
 from polars_eval.engine.polars.class_scores import read_class_scores
 from polars_eval.engine.polars.held_rows import slicings_of_rows
 from polars_eval.engine.polars.multilabel_columns import read_label_sets
@@ -44,7 +45,9 @@ from polars_eval.statistics.statistic import FAULT, Parts
 # Polars' streaming group-by buffers every row whose group is not among a few thousand recent ones, so with
 # score bins its memory grows with the rows. Aggregating in batches of this size bounds it.
 ROWS_IN_A_BATCH = 2_000_000
-_ROWS_IN_A_RUN = 200_000
+_ROWS_IN_A_RUN = 500_000
+# Pages of bins are chosen from a sample of each batch, which a small batch does not repay.
+_SAMPLING_STEP, _FEWEST_ROWS_FOR_PAGES = 31, 500_000
 
 
 class PolarsCells:
@@ -113,9 +116,7 @@ class PolarsCells:
         keys = [*query.keys_among(list(self._values[0])), *centred]
         if WIDTH in self._values[0]:
             keys.append(WIDTH)
-        # Rows are counted as a sum of Int64, because `pl.len()` has only 32 bits.
         rows = self.stacked(batch, rescan=self.in_memory or batch is not None)
-        rows = rows.with_columns(rows=pl.lit(1, pl.Int64))
 
         # Short keys make a group-by with many cells faster, and the default bins always fit in 32 bits.
         has_default_bins = any(
@@ -128,6 +129,8 @@ class PolarsCells:
         def grouped(rows: pl.LazyFrame, slices: list[str], keys: list[str], totals: Parts) -> pl.LazyFrame:
             if centred:
                 rows = _with_centres(rows, counted, slices)
+            # Rows are counted as a sum of Int64, because `pl.len()` has only 32 bits.
+            rows = rows.with_columns(rows=pl.lit(1, pl.Int64))
             if (is_used := self._is_used(keys)) is None:
                 return rows.group_by(*slices, *keys).agg(n, **totals)
             cells = rows.group_by(*slices, *(key for key in keys if key != "true")).agg(n, **totals)
@@ -155,17 +158,36 @@ class PolarsCells:
         return None
 
     def in_batches(self) -> list[pl.LazyFrame]:
-        """The same cells, aggregated batch by batch to bound the memory."""
-        groupings = [list[pl.DataFrame]() for _ in self.plan.distinct_groupings]
+        """The same cells, aggregated batch by batch to bound the memory. Some may have the same keys."""
+        plan = self.plan
+        groupings = [[empty] for empty in pl.collect_all(self.aggregated(self._table.clear()))]
+        has_pages = plan.is_binned and "bin" in self._values[0] and not self.query.centred
+        totals = [BinTotals(parts[0].schema, plan.layout) for parts in groupings] if has_pages else []
         # Only score bins make so many cells that a batch must be large to be much larger than its cells.
-        size = ROWS_IN_A_BATCH if self.plan.is_binned else ROWS_IN_A_BATCH // 4
-        size = max(size // len(self.plan.spec.options.labels or [0]), 1)
-        for batch in _batches(self._table, size):
-            for parts, cells in zip(groupings, pl.collect_all(self.aggregated(batch.lazy())), strict=True):
+        size = ROWS_IN_A_BATCH if plan.is_binned else ROWS_IN_A_BATCH // 4
+        size = max(size // len(plan.spec.options.labels or [0]), 1)
+        for batch in self._table.collect_batches(chunk_size=size):
+            for parts, cells in zip(groupings, self._cells_not_in(totals, batch), strict=True):
                 parts.append(cells)
                 if sum(part.height for part in parts[1:]) > max(parts[0].height, ROWS_IN_A_BATCH // 2):
                     parts[:] = [self._merged(parts)]
-        return [self._merged(parts).lazy() for parts in groupings]
+        for parts, own in zip(groupings, totals, strict=False):
+            parts.append(own.cells())
+        return [pl.concat(parts).lazy() for parts in groupings]
+
+    def _cells_not_in(self, totals: Sequence[BinTotals], batch: pl.DataFrame) -> list[pl.DataFrame]:
+        """Add a batch to each grouping's totals, if they suit it, and give the cells of the other rows."""
+        if totals and batch.height >= _FEWEST_ROWS_FOR_PAGES:
+            sample = self._single_rows(batch.gather_every(_SAMPLING_STEP)).collect()
+            if all(each.make_room_for(sample) for each in totals):
+                rows = self._single_rows(batch)
+                rows = rows.collect().lazy() if len(totals) > 1 else rows
+                return [self._merged([each.add(rows)]) for each in totals]
+        return pl.collect_all(self.aggregated(batch.lazy()))
+
+    def _single_rows(self, batch: pl.DataFrame) -> pl.LazyFrame:
+        """Each row as a cell of size one."""
+        return self.stacked(batch.lazy(), rescan=True).with_columns(**dict(self.query.terms()), rows=1.0)
 
     def _merged(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         # The streaming engine merges twice as fast.
@@ -176,24 +198,19 @@ class PolarsCells:
         return self.aggregated() if self.in_memory or self.query.centred else self.in_batches()
 
 
-def _batches(table: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
-    """The rows in batches, from one scan. The first batch is empty, so that there is always at least one."""
-    yield pl.DataFrame(schema=table.collect_schema())
-    yield from table.collect_batches(chunk_size=size)
-
-
 def _with_centres(rows: pl.LazyFrame, centred: Parts, keys: Sequence[str]) -> pl.LazyFrame:
     """Give each row a centre: a number near the values of its slice, to subtract before taking powers.
 
     A centre comes from a run of consecutive rows and not from the whole table, so that the plan streams. It
     is rounded to a step larger than the range of the values, so most runs get the same centre and share
-    cells.
+    cells. A few rows understate the range of their slice, so their step is larger still.
     """
 
     def centre(values: pl.Expr) -> pl.Expr:
-        low, step = pl.field("low"), 2.0 ** (2 * (pl.field("high") - pl.field("low"))).log(2).ceil()
+        low, margin = pl.field("low"), 2 + 64 / pl.field("rows")
+        step = 2.0 ** (margin * (pl.field("high") - low)).log(2).ceil()
         rounded = pl.when(step > 0).then((low / step).round() * step).otherwise(low)
-        ends = pl.struct(low=values.min(), high=values.max())
+        ends = pl.struct(low=values.min(), high=values.max(), rows=pl.len())
         return in_slice(of_fields(ends, rounded).fill_null(0.0), keys)
 
     columns = rows.collect_schema().names()
@@ -326,6 +343,7 @@ class PolarsSource(Source):
             found = cells.aggregated()
         else:
             found = cells.in_little_memory() if plan.strategy is Strategy.GROUP_BY else cells.in_batches()
+            found = list(map(plan.layout.merge, found))
         numbered = (each.with_columns(pl.lit(index).alias(SLICING)) for index, each in enumerate(found))
         return pl.concat(numbered, how="diagonal"), cells.query.messages
 

@@ -75,8 +75,8 @@ class Problems(LossStatistic[RowMetric]):
         k, spec = request.record.options["k"], sample.spec
         column = "example" if spec.example else "cluster"
         tries, successes = self._of_problems(sample, column)
-        for first in np.flatnonzero(tries < k)[:1].tolist():
-            which = "a problem"
+        if (tries < k).any():
+            first, which = int(np.argmax(tries < k)), "a problem"
             if column in sample.cells.columns:
                 name = sample.cells[column][first]
                 which = f"the problem {tuple(name.values()) if isinstance(name, dict) else name!r}"
