@@ -10,7 +10,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval.core import plans
+from polars_eval.core import groups
 from polars_eval.core.plans import with_height
 from tests.recorded.families.detection import detect
 from tests.recorded.jobs import CUT, JOBS, ORDINAL
@@ -229,7 +229,7 @@ def test_a_limit_on_a_metric_raises_even_if_the_table_is_empty(engine):
 def test_one_large_slice_gives_the_same_on_several_threads(call, engine, monkeypatch):
     frame = rows().with_columns(C("s") - 0.4) if "curve" in call else rows()
     expected = EVERY[call](frame, by=None)
-    monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 10)
+    monkeypatch.setattr(groups, "ROWS_IN_A_CHUNK", 10)
     assert_frame_equal(EVERY[call](frame.lazy(), by=None).collect(engine=engine), expected)
 
 
@@ -237,7 +237,7 @@ def test_one_large_slice_gives_the_same_on_several_threads(call, engine, monkeyp
 @pytest.mark.parametrize("call", ["default metrics", "clusters", "per class", "class curves", "disparities"])
 def test_kernels_give_the_same_on_several_threads(call, engine, monkeypatch):
     expected = EVERY[call](rows(), by=["g", "h"])
-    monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 90)
+    monkeypatch.setattr(groups, "ROWS_IN_A_CHUNK", 90)
     assert_frame_equal(EVERY[call](rows().lazy(), by=["g", "h"]).collect(engine=engine), expected)
 
 

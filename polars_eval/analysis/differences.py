@@ -21,7 +21,8 @@ from polars_eval.core import limits
 from polars_eval.core.arithmetic import ratio
 from polars_eval.core.arrays import Flags, Floats, Indices, Numbers, quotient
 from polars_eval.core.errors import DataError, listed
-from polars_eval.core.plans import GroupResults, collect, in_parallel, require_whole
+from polars_eval.core.groups import GroupResults
+from polars_eval.core.plans import collect, in_parallel, require_whole
 from polars_eval.core.problems import Problem, arg, python_only
 from polars_eval.engine.plan import Pairing, Plan, plan_metrics
 from polars_eval.engine.refusals import FEATURES, Need

@@ -30,15 +30,9 @@ from polars_eval.core.arrays import Indices, quotient, sum_by
 from polars_eval.core.columns import column_named
 from polars_eval.core.errors import DataError, listed
 from polars_eval.core.frames import Frame, frame_function, result_like
+from polars_eval.core.groups import GroupChunk, GroupResults, gather_groups, map_groups
 from polars_eval.core.options import number, require_choice, whole_number
-from polars_eval.core.plans import (
-    GroupChunk,
-    GroupResults,
-    gather_groups,
-    kernel,
-    map_groups,
-    require,
-)
+from polars_eval.core.plans import kernel, require
 from polars_eval.core.slices import refuse_reserved
 from polars_eval.engine.source import StoresCells
 from polars_eval.inference.extreme_gaps import against_extreme, others_in_group, pairs_in_group

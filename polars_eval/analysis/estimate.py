@@ -18,7 +18,8 @@ from polars_eval.core.columns import (
     column_named,
     with_dtypes,
 )
-from polars_eval.core.labels import Label, PosLabel, Task
+from polars_eval.core.groups import in_chunks
+from polars_eval.core.labels import Label, LabelOptions, PosLabel, Task
 from polars_eval.core.options import (
     confidence_level,
     require_choice,
@@ -26,12 +27,11 @@ from polars_eval.core.options import (
     undefined_value,
     whole_number,
 )
-from polars_eval.core.plans import in_chunks, kernel
+from polars_eval.core.plans import kernel
 from polars_eval.engine.plan import plan_metrics
 from polars_eval.engine.polars.group_rows import GROUP, from_rows
 from polars_eval.engine.polars.group_sums import GroupSums
 from polars_eval.engine.polars.source import PolarsSource
-from polars_eval.inputs.scores import LabelOptions
 from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.requests import MetricFunction, MetricRequest, parse_metrics
 from polars_eval.results.columns import DETAILS, LEADING

@@ -16,9 +16,10 @@ from polars_eval.core.arrays import Flags
 from polars_eval.core.caching import cached_property
 from polars_eval.core.columns import IntoColumn, column_named
 from polars_eval.core.frames import Frame, frame_function
+from polars_eval.core.groups import GroupResults
 from polars_eval.core.labels import Label, PosLabel, Task
 from polars_eval.core.options import confidence_level, whole_number
-from polars_eval.core.plans import GroupResults, collect, deferred
+from polars_eval.core.plans import collect, deferred
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import MODEL, By
 from polars_eval.engine import open_source
@@ -201,13 +202,13 @@ class Estimator:
         left_out = table[f"{column} nulls"].fill_null(0.0).to_numpy()
         if others := other_models(expr, self.plan.spec):
             is_other = table[MODEL].is_in(others).to_numpy()
-            notes.add(Note.OTHER_MODEL.text(), is_other)
+            notes.add(Note.OTHER_MODEL, is_other)
             value = np.where(is_other, np.nan, value)
-        notes.add(Note.NO_NUMBER.text(), np.isnan(value))
+        notes.add(Note.NO_NUMBER, np.isnan(value))
         if sample.spec.weight is not None:
-            notes.add(Note.UNWEIGHTED_EXPRESSION.text())
+            notes.add(Note.UNWEIGHTED_EXPRESSION)
         if self.confidence is not None:
-            notes.add(Note.PLAIN_EXPRESSION.text())
+            notes.add(Note.PLAIN_EXPRESSION)
         return {
             **common_columns(sample, self.confidence, None),
             **count_columns(sample, left_out),
@@ -243,7 +244,7 @@ class Estimator:
             return columns
         limit = limits.RESAMPLED_SLICES
         if estimate.method and estimate.method.is_resampled and n_slices > limit.value:
-            notes.add(Note.TOO_MANY_SLICES.text(f"{n_slices:,}", f"{limit.value:,}", limit.how_to_raise))
+            notes.add(Note.TOO_MANY_SLICES, True, f"{n_slices:,}", f"{limit.value:,}", limit.how_to_raise)
             return columns
         return columns | interval_columns(estimate, sample.design, self.confidence, notes, shared)
 

@@ -10,9 +10,9 @@ from polars_eval.analysis.gap_missing import SIZE_COLUMNS
 from polars_eval.analysis.widest_gaps import COLUMNS, UNKNOWN, Criteria, widest_gaps
 from polars_eval.core.columns import IntoColumn, as_list, require_column
 from polars_eval.core.frames import Frame, frame_function
+from polars_eval.core.groups import gather_groups, map_groups
 from polars_eval.core.labels import Label, PosLabel, Task
 from polars_eval.core.options import confidence_level, require_choice, whole_number
-from polars_eval.core.plans import gather_groups, map_groups
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import By, GroupingSets, refuse_reserved
 from polars_eval.engine import open_source

@@ -9,7 +9,8 @@ import polars as pl
 from polars_eval.core.arrays import Floats
 from polars_eval.core.columns import column_named
 from polars_eval.core.errors import DataError
-from polars_eval.core.plans import GroupResults, collect, kernel, require
+from polars_eval.core.groups import GroupResults
+from polars_eval.core.plans import collect, kernel, require
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import in_slice, keys_before
 from polars_eval.engine.plan import make_plan

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval.core.arrays import Flags, representatives, sum_by
-from polars_eval.core.plans import list_lengths
+from polars_eval.core.groups import list_lengths
 from polars_eval.core.slices import MODEL
 from polars_eval.engine.sliced_cells import Slices
 from polars_eval.statistics.products import CROSSES

@@ -14,10 +14,11 @@ from polars_eval.core.arrays import extreme_by, sum_by
 from polars_eval.core.columns import as_list, column_named
 from polars_eval.core.errors import DataError, listed
 from polars_eval.core.frames import Frame, frame_function, result_like
+from polars_eval.core.groups import GroupChunk, GroupResults, map_groups
 from polars_eval.core.matching import dtype_with_reference
 from polars_eval.core.members import GROUP
 from polars_eval.core.options import require_choice
-from polars_eval.core.plans import GroupChunk, GroupResults, map_groups, require_whole
+from polars_eval.core.plans import require_whole
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import OVERALL, SLICING, describe_slice
 from polars_eval.inference.estimate import IntervalMethod

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_eval.analysis.gap_missing import MISSING_SHARE, missing_counts, missing_share, with_unknown
 from polars_eval.core.arrays import Flags, Floats, Indices, argmax_by, extreme_by, quotient, sum_by
-from polars_eval.core.plans import GroupChunk, GroupResults
+from polars_eval.core.groups import GroupChunk, GroupResults
 from polars_eval.inference.extreme_gaps import pair_count, widest_bounds
 from polars_eval.inference.gaps import Kind, differs_from_rest, gap
 from polars_eval.inference.intervals import critical_value

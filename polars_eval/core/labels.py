@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -47,6 +47,18 @@ def label_tuple(argument: str, given: object) -> Labels | None:
         # The order of a set of strings changes from run to run. scikit-learn sorts its classes too.
         values.sort()
     return tuple(int(v) if isinstance(v, float) else v for v in values)
+
+
+class LabelOptions(NamedTuple):
+    """The options that say what labels and scores mean."""
+
+    pos_label: Labels | None = None
+    labels: Labels | None = None
+    from_logits: bool = False
+
+    @classmethod
+    def of(cls, pos_label: PosLabel, labels: Sequence[Label] | None, from_logits: bool) -> "LabelOptions":
+        return cls(label_tuple("pos_label", pos_label), label_tuple("labels", labels), bool(from_logits))
 
 
 def _is_whole(value: object) -> bool:

@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from polars_eval.core.plans import exceeds_a_chunk, in_parallel
+from polars_eval.core.groups import exceeds_a_chunk
+from polars_eval.core.plans import in_parallel
 from polars_eval.core.runs import concat_ranges
 
 _SIGN = np.uint64(1 << 63)

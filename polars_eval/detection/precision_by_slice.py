@@ -92,15 +92,15 @@ class SlicingResults:
     def notes(self, metric: MetricValues) -> Notes:
         """The `note` column: why a row has no value, no interval, or only a rough interval."""
         notes, limit = Notes(len(self.slices)), limits.RESAMPLED_SLICES
-        notes.add(Note.NO_OBJECTS.text(), metric.support == 0)
+        notes.add(Note.NO_OBJECTS, metric.support == 0)
         if self.too_many:
             notes.add(
                 Note.TOO_MANY_SLICES.text(f"{len(self.slices):,}", f"{limit.value:,}", limit.how_to_raise)
             )
         if self.jackknife is not None:
-            notes.add(Note.ONE_IMAGE.text(), self.jackknife.units.sum(1) < 2)
+            notes.add(Note.ONE_IMAGE, self.jackknife.units.sum(1) < 2)
             # Without the one block that has all the truths, the value is undefined.
-            notes.add(Note.ONE_BLOCK.text(), np.isnan(metric.left_out.sum(1)))
+            notes.add(Note.ONE_BLOCK, np.isnan(metric.left_out.sum(1)))
         return notes
 
     def with_keys(self, parts: Sequence[tuple[pl.DataFrame, Flags]]) -> pl.DataFrame:

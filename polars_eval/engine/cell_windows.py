@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from polars_eval.core.columns import column_named
-from polars_eval.core.plans import gather_groups
+from polars_eval.core.groups import gather_groups
 from polars_eval.engine.sliced_cells import Slices
 from polars_eval.results.notes import Note, join_notes
 from polars_eval.spec.spec import EvalSpec

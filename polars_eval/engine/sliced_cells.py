@@ -8,15 +8,8 @@ from typing import Any
 import polars as pl
 
 from polars_eval.core.caching import cached_property
-from polars_eval.core.plans import (
-    GroupChunk,
-    GroupResults,
-    Schema,
-    gather_groups,
-    map_groups,
-    require_totals,
-    with_height,
-)
+from polars_eval.core.groups import GroupChunk, GroupResults, gather_groups, map_groups
+from polars_eval.core.plans import Schema, require_totals, with_height
 from polars_eval.core.slices import MODEL
 from polars_eval.spec.spec import EvalSpec, classes_of
 from polars_eval.statistics.counts.class_counts import require_room

@@ -1,8 +1,7 @@
 """How a truth and a score column are read: as two classes and one score, or as a score for each class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import polars as pl
 
@@ -11,21 +10,9 @@ from polars_eval.core.arithmetic import as_float, where
 from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.errors import listed
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, Labels, PosLabel, has_class_scores, label_tuple
+from polars_eval.core.labels import LabelOptions, Labels, has_class_scores
 from polars_eval.core.problems import Problem, arg
 from polars_eval.inputs.class_scores import ClassScores, class_scores
-
-
-class LabelOptions(NamedTuple):
-    """The options that say what labels and scores mean."""
-
-    pos_label: Labels | None = None
-    labels: Labels | None = None
-    from_logits: bool = False
-
-    @classmethod
-    def of(cls, pos_label: PosLabel, labels: Sequence[Label] | None, from_logits: bool) -> "LabelOptions":
-        return cls(label_tuple("pos_label", pos_label), label_tuple("labels", labels), bool(from_logits))
 
 
 def exp_of_negative(values: pl.Expr) -> pl.Expr:

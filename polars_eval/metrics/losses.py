@@ -6,8 +6,7 @@ from functools import partial
 import polars as pl
 
 from polars_eval.core.columns import IntoColumn, with_dtypes
-from polars_eval.core.labels import Label, PosLabel
-from polars_eval.inputs.scores import LabelOptions
+from polars_eval.core.labels import Label, LabelOptions, PosLabel
 from polars_eval.metrics.probability import scoring_rules as probability
 from polars_eval.metrics.regression import errors as regression
 from polars_eval.metrics.regression import relative_errors, shaped_losses

@@ -13,11 +13,11 @@ from polars_eval.core.arithmetic import replace_undefined, weighted_mean
 from polars_eval.core.caching import cached_property
 from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Labels
+from polars_eval.core.labels import LabelOptions, Labels
 from polars_eval.core.options import undefined_value
 from polars_eval.core.problems import Problem, arg, python_only
 from polars_eval.inputs.class_scores import with_fields_read_once
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, read_scores
+from polars_eval.inputs.scores import ManyScores, OneScore, read_scores
 from polars_eval.metrics.records import Direction, Metric
 
 Loss: TypeAlias = Callable[[pl.Expr, pl.Expr], pl.Expr]

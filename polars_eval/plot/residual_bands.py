@@ -11,8 +11,9 @@ from polars_eval.core.arithmetic import weighted_mean
 from polars_eval.core.arrays import sum_runs
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import EagerTable
+from polars_eval.core.groups import GroupChunk, GroupResults, gather_groups, map_groups
 from polars_eval.core.ordering import descending_order
-from polars_eval.core.plans import GroupChunk, GroupResults, collect, gather_groups, map_groups
+from polars_eval.core.plans import collect
 from polars_eval.core.runs import index_in_run, runs
 from polars_eval.core.slices import MODEL, By, key_column
 from polars_eval.inputs.conversion import as_lazy

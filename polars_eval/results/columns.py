@@ -52,7 +52,7 @@ class Notes:
         """Set a text, or a note with its `details`, for the slices in `where` that have no text yet."""
         if np.count_nonzero(where):
             self.codes[where & (self.codes == 0)] = len(self._texts)
-        self._texts.append(note.text(*details) if isinstance(note, Note) else note)
+        self._texts.append(note.value.format(*details) if isinstance(note, Note) else note)
 
     def first_of(self, codes: Floats) -> "Notes":
         """Combine several notes that have the same texts as these, keeping the earliest text for each slice.

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from polars_eval.core.errors import DataError
+from polars_eval.core.groups import list_lengths
 from polars_eval.core.ordering import descending_order, is_in_order
-from polars_eval.core.plans import list_lengths
 from polars_eval.core.runs import index_in_run
 
 GROUP, DOC, NUMBER, RANK, HASH = map(pl.col, ("group", "doc", "number", "rank", "hash"))

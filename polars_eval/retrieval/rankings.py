@@ -11,7 +11,8 @@ from typing import Literal, TypeAlias
 import polars as pl
 
 from polars_eval.core.errors import DataError, listed, warn
-from polars_eval.core.plans import GroupChunk, GroupResults, map_groups, require_whole
+from polars_eval.core.groups import GroupChunk, GroupResults, map_groups
+from polars_eval.core.plans import require_whole
 from polars_eval.core.problems import Problem, arg
 from polars_eval.inputs.class_scores import number_dtype
 from polars_eval.retrieval.documents import (

@@ -17,7 +17,7 @@ from polars_eval.core.columns import (
 from polars_eval.core.errors import listed
 from polars_eval.core.frames import Frame
 from polars_eval.core.guards import require_numbers
-from polars_eval.core.labels import Label, PosLabel, has_label_sets
+from polars_eval.core.labels import Label, LabelOptions, PosLabel, has_label_sets
 from polars_eval.core.options import require_choice, threshold_number
 from polars_eval.core.problems import Problem, arg, python_only
 from polars_eval.core.slices import (
@@ -25,7 +25,6 @@ from polars_eval.core.slices import (
     By,
     resolve_by,
 )
-from polars_eval.inputs.scores import LabelOptions
 from polars_eval.spec.spec import EvalSpec, Model
 from polars_eval.spec.thresholds import Threshold, chosen_thresholds
 

@@ -9,11 +9,10 @@ import polars as pl
 
 from polars_eval.core import labels
 from polars_eval.core.columns import Column
-from polars_eval.core.labels import Task, has_class_scores
+from polars_eval.core.labels import LabelOptions, Task, has_class_scores
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import Slicings, key_column
 from polars_eval.inputs.label_sets import label_dtype
-from polars_eval.inputs.scores import LabelOptions
 from polars_eval.metrics.confusion import ConfusionMetric
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.spec.thresholds import ChosenThresholds, Threshold

@@ -10,9 +10,9 @@ import polars as pl
 from polars_eval.core.arithmetic import ratio, share
 from polars_eval.core.columns import Column, IntoColumn
 from polars_eval.core.frames import Frame, frame_function
+from polars_eval.core.groups import GroupResults
 from polars_eval.core.labels import Label, PosLabel
 from polars_eval.core.options import confidence_level, require_choice
-from polars_eval.core.plans import GroupResults
 from polars_eval.core.slices import By
 from polars_eval.engine import open_source
 from polars_eval.engine.plan import curve_counts, make_plan

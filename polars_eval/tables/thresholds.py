@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from polars_eval.core.arrays import Indices
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.frames import Frame, frame_function
+from polars_eval.core.groups import GroupResults, exceeds_a_chunk
 from polars_eval.core.labels import Label, PosLabel, Task, has_label_sets
 from polars_eval.core.options import require_choice
-from polars_eval.core.plans import GroupResults, exceeds_a_chunk, in_parallel
+from polars_eval.core.plans import in_parallel
 from polars_eval.core.problems import python_only
 from polars_eval.core.slices import By, refuse_reserved
 from polars_eval.engine import open_source

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_eval as pe
-from polars_eval.core import plans
+from polars_eval.core import groups
 
 COST = pe.count_metric("cost", lambda c: 3 * c.fn + c.fp, direction="lower")
 
@@ -18,7 +18,7 @@ def test_a_slice_has_the_same_interval_alone_and_among_many_chunks(design, monke
     rows = pl.DataFrame({"y": y, "p": p, "q": q, "w": w + 1, "g": rng.integers(150, size=1200)})
     rows = rows.with_columns(c=2 * pl.col("g") + c)
     call = {"metrics": ["mcc", "balanced_accuracy", COST], "by": "g", **design}
-    monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 4000)
+    monkeypatch.setattr(groups, "ROWS_IN_A_CHUNK", 4000)
     together = pe.evaluate(rows, "y", y_pred=["p", "q"], **call)
     for g in (0, 70, 149):
         alone = pe.evaluate(rows.filter(g=g), "y", y_pred="q", **call)

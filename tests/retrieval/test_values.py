@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import polars_eval as pe
-from polars_eval.core import plans
+from polars_eval.core import groups
 
 C = pl.col
 WHOLE = {"ndcg": "ndcg", "map": "map", "mrr": "recip_rank", "precision": "set_P", "recall": "set_recall"}
@@ -63,7 +63,7 @@ def test_each_query_equals_pytrec_eval(drawn, seed, min_relevance):
 
 
 def test_a_chunk_may_hold_a_single_query_that_either_table_lacks(drawn, monkeypatch):
-    monkeypatch.setattr(plans, "ROWS_IN_A_CHUNK", 10)
+    monkeypatch.setattr(groups, "ROWS_IN_A_CHUNK", 10)
     qrels, run = drawn(6, n_queries=6)
     found = pe.retrieval.per_query(qrels, run, metrics=list(WHOLE))
     assert_frame_equal(found, trec_eval(qrels, run).select(found.columns), rel_tol=1e-12, abs_tol=0)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval.core.arrays import Indices
-from polars_eval.core.plans import GroupChunk
+from polars_eval.core.groups import GroupChunk
 from polars_eval.core.runs import concat_ranges
 from polars_eval.core.shapes import is_elementwise
 from polars_eval.core.slices import key_column

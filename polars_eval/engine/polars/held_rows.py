@@ -7,9 +7,10 @@ from functools import partial, reduce
 import numpy as np
 import polars as pl
 
+from polars_eval.core.groups import GroupChunk, as_lists, in_chunks
 from polars_eval.core.nested_tables import implode_unordered
 from polars_eval.core.ordering import descending_order
-from polars_eval.core.plans import GroupChunk, as_lists, in_chunks, in_parallel
+from polars_eval.core.plans import in_parallel
 from polars_eval.engine.plan import Plan
 from polars_eval.engine.sliced_cells import Slices
 from polars_eval.statistics.sample import TRUTH

@@ -9,9 +9,10 @@ import polars as pl
 
 from polars_eval.core.columns import Column
 from polars_eval.core.errors import DataError
+from polars_eval.core.groups import as_lists, list_lengths
 from polars_eval.core.guards import Check, raise_first
 from polars_eval.core.labels import per_row_threshold
-from polars_eval.core.plans import as_lists, kernel, list_lengths, require
+from polars_eval.core.plans import kernel, require
 from polars_eval.engine.cell_query import threshold_column, threshold_keys
 from polars_eval.inputs import label_sets
 from polars_eval.inputs.class_scores import class_scores, number_dtype

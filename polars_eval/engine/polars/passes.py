@@ -11,7 +11,7 @@ from functools import reduce
 
 import polars as pl
 
-from polars_eval.core.plans import GroupResults
+from polars_eval.core.groups import GroupResults
 from polars_eval.engine.sliced_cells import Slices
 from polars_eval.statistics.ranking.curves import exact_points
 from polars_eval.statistics.ranking.from_curves import BLOCK, block_terms

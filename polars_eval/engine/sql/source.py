@@ -15,9 +15,10 @@ import numpy as np
 import polars as pl
 
 from polars_eval.core.columns import Column, resolve_column
+from polars_eval.core.groups import GroupResults
 from polars_eval.core.labels import has_label_sets
 from polars_eval.core.members import MemberKey
-from polars_eval.core.plans import GroupResults, collect
+from polars_eval.core.plans import collect
 from polars_eval.core.slices import SLICING, key_column
 from polars_eval.core.windows import WindowKey
 from polars_eval.engine.cell_checks import checked, class_columns

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_eval.core.columns import Column, as_list, expression_text
 from polars_eval.core.errors import DataError, listed
-from polars_eval.core.labels import Task, label_tuple
+from polars_eval.core.labels import LabelOptions, Task, label_tuple
 from polars_eval.core.problems import Problem, arg
 from polars_eval.core.slices import MODEL, SLICING, Slicings, key_column, resolve_by
 from polars_eval.core.windows import WindowKey
@@ -22,7 +22,6 @@ from polars_eval.engine.sliced_cells import Slices
 from polars_eval.engine.source import Source
 from polars_eval.engine.stored.contents import PREFIX, Contents
 from polars_eval.engine.stored.metadata import Metadata
-from polars_eval.inputs.scores import LabelOptions
 from polars_eval.inputs.usage import Usage
 from polars_eval.metrics.confusion import Average
 from polars_eval.metrics.requests import IntoMetrics, MetricRequest, parse_metrics, request_from_json

@@ -9,13 +9,13 @@ from polars_eval.core import guards
 from polars_eval.core.arithmetic import ratio, replace_undefined, weighted_mean, where
 from polars_eval.core.columns import Column, IntoColumn, with_dtypes
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, PosLabel, has_class_scores, has_label_sets
+from polars_eval.core.labels import Label, LabelOptions, PosLabel, has_class_scores, has_label_sets
 from polars_eval.core.nested_tables import field, implode_unordered, struct_of
 from polars_eval.core.options import require_choice, undefined_value
 from polars_eval.core.problems import caller_takes
 from polars_eval.inputs import label_sets
 from polars_eval.inputs.class_scores import class_scores
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, read_scores
+from polars_eval.inputs.scores import ManyScores, OneScore, read_scores
 from polars_eval.metrics.confusion import SAMPLES_ONLY, Average
 from polars_eval.metrics.curve import Curve, RankingMetric
 

@@ -13,10 +13,10 @@ from polars_eval.core.binning import interval_index
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.errors import listed
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.labels import Label, LabelOptions, PosLabel
 from polars_eval.core.nested_tables import field, sum_by
 from polars_eval.core.options import number, require_choice, whole_number
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, score_expression
+from polars_eval.inputs.scores import ManyScores, OneScore, score_expression
 from polars_eval.metrics.records import register_with_options
 from polars_eval.metrics.row_loss import ScoreMetric
 

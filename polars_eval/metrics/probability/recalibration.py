@@ -9,9 +9,9 @@ import polars as pl
 from polars_eval.core.arithmetic import replace_undefined, weighted_mean, where
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.labels import Label, LabelOptions, PosLabel
 from polars_eval.core.options import undefined_value
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, score_expression
+from polars_eval.inputs.scores import ManyScores, OneScore, score_expression
 from polars_eval.metrics.records import register
 from polars_eval.metrics.row_loss import ScoreMetric, ratio_of_sums
 

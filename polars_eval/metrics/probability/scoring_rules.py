@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_eval.core.arithmetic import as_float, square, where
 from polars_eval.core.columns import IntoColumn
-from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.labels import Label, LabelOptions, PosLabel
 from polars_eval.core.options import whole_number
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, exp_of_negative
+from polars_eval.inputs.scores import ManyScores, OneScore, exp_of_negative
 from polars_eval.metrics.records import register, register_with_options
 from polars_eval.metrics.row_loss import ScoreMetric, mean_score_expression
 

@@ -9,10 +9,10 @@ import polars as pl
 from polars_eval.core.arithmetic import count_where, ratio, replace_undefined, weighted_mean
 from polars_eval.core.columns import IntoColumn
 from polars_eval.core.guards import Check
-from polars_eval.core.labels import Label, PosLabel
+from polars_eval.core.labels import Label, LabelOptions, PosLabel
 from polars_eval.core.nested_tables import field, sum_by
 from polars_eval.core.options import undefined_value
-from polars_eval.inputs.scores import LabelOptions, ManyScores, OneScore, score_expression
+from polars_eval.inputs.scores import ManyScores, OneScore, score_expression
 from polars_eval.metrics.probability.scoring_rules import BRIER
 from polars_eval.metrics.records import register
 from polars_eval.metrics.row_loss import CLASS_SHARE_LOSS

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_eval.core.arrays import Flags, Indices
-from polars_eval.core.plans import list_lengths
+from polars_eval.core.groups import list_lengths
 from polars_eval.inputs.label_sets import outcomes
 from polars_eval.metrics.confusion import CELLS
 from polars_eval.statistics.sample import Sample
