@@ -8,8 +8,10 @@ INSTALL := $(UV_INSTALL) --python $(BIN)/python --editable
 LOWEST := .venv-lowest
 RT64 := $(abspath $(VENV)/rt64)
 MYSQL := $(abspath $(VENV)/mysql)
+# The tests, slow or not, that need no server, browser or installation.
+SELF_CONTAINED := not (engines or browser or install)
 
-.PHONY: demo test test-engines test-browser test-install test-lowest test-rt64 lint bench simulate clean mysql-client
+.PHONY: demo test test-slow test-engines test-browser test-install test-lowest test-rt64 lint bench simulate clean mysql-client
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py
@@ -17,6 +19,9 @@ demo: $(VENV)/demo.installed
 test: $(VENV)/test.installed
 	$(BIN)/python -m compileall -q polars_eval
 	$(BIN)/python -m pytest --numprocesses auto
+
+test-slow: $(VENV)/test.installed
+	$(BIN)/python -m pytest --numprocesses auto -m 'slow and $(SELF_CONTAINED)'
 
 test-engines: $(VENV)/engines.installed
 	MYSQL_PREFIX=$(MYSQL) .ci/system-packages java postgres mysql
@@ -33,13 +38,13 @@ test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(UV_INSTALL) --python $(LOWEST)/bin/python --resolution lowest-direct \
 		--editable $(needs.test)
-	$(LOWEST)/bin/python -m pytest --numprocesses auto
+	$(LOWEST)/bin/python -m pytest --numprocesses auto -m '$(SELF_CONTAINED)'
 
 # Tables past four billion rows need Polars' 64-bit runtime, in which lengths and row numbers are UInt64.
 test-rt64: $(VENV)/test.installed
 	$(UV_INSTALL) --python $(BIN)/python --target $(RT64) --no-deps \
 		polars-runtime-64==$$($(BIN)/python -c 'import polars; print(polars.__version__)')
-	PYTHONPATH=$(RT64) POLARS_FORCE_PKG=64 $(BIN)/python -m pytest --numprocesses auto \
+	PYTHONPATH=$(RT64) POLARS_FORCE_PKG=64 $(BIN)/python -m pytest --numprocesses auto -m '$(SELF_CONTAINED)' \
 		polars_eval tests/recorded tests/metrics/test_laws.py tests/multilabel tests/retrieval
 
 lint: $(VENV)/lint.installed

@@ -8,6 +8,7 @@ EXAMPLES = sorted((Path(__file__).resolve().parent.parent / "examples").glob("*.
 SAVED = {"demo.py": ["confusion_matrix.png", "estimates.png", "report.html", "roc.png"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_example_runs_from_any_folder_and_prints(example, tmp_path):
     command = [sys.executable, "-X", "utf8", "-W", "error", example]

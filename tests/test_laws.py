@@ -150,6 +150,7 @@ def test_a_sink_writes_the_collected_table(call, engine, tmp_path):
     assert_frame_equal(pl.read_ipc(tmp_path / "result.arrow"), result.collect())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", SLICINGS)
 @pytest.mark.parametrize("call", EVERY)
 def test_filtering_the_plan_equals_filtering_its_table(parquet, call, by):

@@ -46,6 +46,7 @@ def run(code, *arguments, **variables):
 
 # With one blocking thread, a kernel that waited for another would hang. The queries of one scan that Python
 # drives need three, and there are more such scans than that.
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_driven", "threads"), [(False, "1"), (True, "3")])
 def test_every_result_is_collected_at_once_by_another_process_with_few_threads(is_driven, threads, tmp_path):
     plans = [call(pl.scan_parquet(ROWS), by="g") for call in CALLS.values()]
@@ -58,6 +59,7 @@ def test_every_result_is_collected_at_once_by_another_process_with_few_threads(i
         assert_frame_equal(found, plan.collect())
 
 
+@pytest.mark.slow
 def test_more_results_than_polars_has_threads_by_default_finish_under_collect_async():
     run("""
 import asyncio, os, sys

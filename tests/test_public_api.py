@@ -48,6 +48,7 @@ def test_public_names_and_signatures_are_those_pinned():
     assert {line.partition("(")[0] for line in current - pinned} <= set(metric_names())
 
 
+@pytest.mark.slow
 def test_a_users_file_passes_strict_mypy(tmp_path):
     (tmp_path / "job.py").write_text(USERS_FILE)
     report, _, status = mypy.run(["--strict", "--follow-imports=silent", str(tmp_path / "job.py")])

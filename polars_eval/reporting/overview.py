@@ -8,7 +8,7 @@ from polars_eval.core.slices import MODEL
 from polars_eval.reporting.assessment import Assessment
 from polars_eval.reporting.content import Card, Cell, Dots, Figure, Part, Row, Section, Sentence, Table, Texts
 from polars_eval.reporting.dots import LEAD_DOTS, dots
-from polars_eval.reporting.small_slices import HIDDEN, HIDDEN_NOTES
+from polars_eval.reporting.small_slices import HIDDEN, hidden_notes
 from polars_eval.reporting.verdicts import verdict_sentences
 from polars_eval.reporting.wording import MetricWords, denominators
 from polars_eval.results.text import count_text, joined, value_text
@@ -74,7 +74,7 @@ def overall_section(
 
 
 def _card(words: MetricWords, row: Row) -> Card:
-    if row["note"] in HIDDEN_NOTES:
+    if row["note"] in hidden_notes():
         return Card(row["metric"], words.title, HIDDEN, "")
     remark = words.interval(row)
     counts = words.denominator

@@ -22,7 +22,7 @@ from polars_eval.reporting.assessment import Slicing, split
 from polars_eval.reporting.content import Figure, Part, Section, figure, not_shown
 from polars_eval.reporting.evaluation import Evaluation
 from polars_eval.reporting.slider import evenly_spaced_rows, round_thresholds, round_within_bins, slider
-from polars_eval.reporting.small_slices import HIDDEN_NOTES, hidden_bins_note
+from polars_eval.reporting.small_slices import hidden_bins_note, hidden_notes
 from polars_eval.results.estimate_table import USUAL_CONFIDENCE
 from polars_eval.results.intervals import numbers
 from polars_eval.results.text import threshold_text
@@ -64,7 +64,7 @@ def _tables(evaluation: Evaluation, function: Callable[..., Any], **changes: Any
     tables = [overall]
     for (keys, estimates), (_, table) in zip(small, sliced, strict=True):
         on = [*map(column_named, [*keys, MODEL] if evaluation.models else keys)]
-        hidden = estimates.filter(pl.col("note").is_in(HIDDEN_NOTES))
+        hidden = estimates.filter(pl.col("note").is_in(hidden_notes()))
         tables.append(
             Slicing(keys, table.join(hidden, on=on, how="anti", nulls_equal=True, maintain_order="left"))
         )

@@ -7,12 +7,15 @@ from polars_eval.results.notes import Note
 
 MIN_ROWS = 5
 HIDDEN = "hidden"
-HIDDEN_NOTES = [Note.HIDDEN.text(), Note.HIDDEN_TOO.text()]
 _FIGURES = pl.selectors.by_name(
     *("value", "low", "high", "support", "std_error", "error_bound"),
     *("baseline", "candidate", "p_value", "p_adjusted"),
     require_all=False,
 )
+
+
+def hidden_notes() -> list[str]:
+    return [Note.HIDDEN.text(), Note.HIDDEN_TOO.text()]
 
 
 def is_small(min_rows: int, *counts: str) -> pl.Expr:

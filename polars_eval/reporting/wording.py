@@ -9,7 +9,7 @@ import polars as pl
 from polars_eval.metrics.confusion import CELLS
 from polars_eval.metrics.requests import MetricRequest
 from polars_eval.reporting.content import FLAG, Cell, Row, Sentence, Texts
-from polars_eval.reporting.small_slices import HIDDEN, HIDDEN_NOTES
+from polars_eval.reporting.small_slices import HIDDEN, hidden_notes
 from polars_eval.results.text import (
     capitalized,
     count_text,
@@ -228,7 +228,7 @@ class MetricWords:
 
     def estimate(self, row: Row) -> str:
         """A value, with its interval in brackets."""
-        if row.get("note") in HIDDEN_NOTES:
+        if row.get("note") in hidden_notes():
             return HIDDEN
         value = self.value(row["value"], row["low"], row["high"])
         interval = self.interval(row)
@@ -240,7 +240,7 @@ class MetricWords:
 
     def cell(self, row: Row) -> Cell:
         """A table cell with a value, and below it the interval and, for a rate, what it rests on."""
-        if row.get("note") in HIDDEN_NOTES:
+        if row.get("note") in hidden_notes():
             return Cell(HIDDEN, flag=row.get(FLAG))
         base = ""
         if self.denominator and "support" in row:

@@ -42,6 +42,7 @@ def test_one_error_in_ten_does_not_fail_a_limit_of_99_percent():
     assert verdicts(gate(answers(a=(9, 1)), 0.99, use="value")) == ["fail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0.5, 0.9, 0.99])
 @pytest.mark.parametrize("form", ["rows", "frequencies", "errors", "without_method"])
 def test_shares_fail_as_the_exact_binomial_test_with_holm_says(limit, form):

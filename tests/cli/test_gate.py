@@ -30,6 +30,7 @@ def test_min_rows_is_for_the_report(run):
         assert ("731.25" in Path("page.html").read_text()) == is_shown
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize(
     ("ending", "status"),

@@ -47,6 +47,7 @@ def assert_exact(found, expected):
     assert_frame_equal(found.drop("error_bound"), expected, rel_tol=1e-6, abs_tol=1e-9)
 
 
+@pytest.mark.slow
 def test_bins_of_one_score_each_give_the_exact_differences(load, scored):
     options = {**TWO, "threshold": 0.5, "by": BY}
     assert_exact(pe.compare(load(scored), **options, exact=False), pe.compare(scored, **options))

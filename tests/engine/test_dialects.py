@@ -103,6 +103,7 @@ def tables(rows):
     return ibis.memtable(frame.to_arrow()), frame
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_a_query_compiles_and_keeps_its_meaning(compiled, tables, call):
     assert_frame_equal(*map(CALLS[call], tables))

@@ -43,6 +43,7 @@ def users(rows):
     return rows.with_columns(user=place % 37, pair=place // 2, amount_if_positive=pl.when(y=1).then("amount"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", CALLS)
 def test_an_engine_gives_what_polars_does(load_elsewhere, users, call):
     function, options = CALLS[call]

@@ -89,6 +89,7 @@ def text_places(picture):
     return Counter((label.text, label.get("transform")) for label in labels)
 
 
+@pytest.mark.slow
 @every_chart
 def test_a_chart_can_be_built_on(name, draw):
     (table, chart), (_, kind, axis) = table_and_chart(name), CHARTS[name]

@@ -20,6 +20,7 @@ def test_every_call_was_recorded(family):
     assert list(recorded(family)) == list(FAMILIES[family])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "call"), [(family, call) for family in FAMILIES for call in FAMILIES[family]]
 )

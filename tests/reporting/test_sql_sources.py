@@ -19,6 +19,7 @@ def table(predictions):
     return duckdb.from_arrow(frame.to_arrow())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -47,6 +47,7 @@ def test_it_takes_the_arguments_of_summarize():
     assert inspect.signature(pe.summary_table).parameters == inspect.signature(pe.summarize).parameters
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", JOBS)
 def test_appended_tables_give_the_estimates_of_the_rows(load, rows, job):
     parts = [load(part) for part in (rows.head(150), rows.slice(150))]
