@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 from mypy import api as mypy
 
 from polars_eval.metrics.records import metric_names
