@@ -139,7 +139,9 @@ def check(
     if max_missing not in (MAX_MISSING, 1) and not table.has("n_missing"):
         raise ValueError(
             Problem(
-                f"{arg('max_missing')} is set, but the table has no column `n_missing`", "keep that column"
+                f"{arg('max_missing')} is set, but the table has no column `n_missing`",
+                "keep that column of `evaluate`",
+                f"drop {arg('max_missing')}",
             )
         )
 

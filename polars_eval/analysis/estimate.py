@@ -209,8 +209,7 @@ def estimate(
         The columns that identify an example with several rows. Each example counts once.
     confidence
         The confidence level of the interval, or None to compute no interval. The result does not hold it, so
-        add it as the column `confidence` for `check` and `find_changes`. They otherwise assume 0.95, or the
-        lower level that the standard errors imply.
+        add it as the column `confidence` for `check` and `find_changes`, which otherwise assume 0.95.
     seed
         The random seed for methods that resample the data.
     **refused

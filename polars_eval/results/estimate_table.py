@@ -15,8 +15,6 @@ SLICE_NAME = " slice"
 MAX_MISSING = 0.01
 # The level of a table that does not state its own.
 USUAL_CONFIDENCE = 0.95
-# The standard errors of Wilson's 95% intervals imply at least this level, from 17 rows on.
-_CLEARLY_LOWER_CONFIDENCE = 0.92
 
 Rows = TypeVar("Rows", pl.DataFrame, pl.LazyFrame)
 
@@ -51,17 +49,7 @@ class EstimateTable(Generic[Rows]):
 
     @property
     def confidence(self) -> pl.Expr:
-        """The level of the intervals. One that is not stated is the usual one, unless they are too narrow.
-
-        The result of `pe.estimate` lacks its level. Read as 95%, narrower intervals would seem to show misses
-        and changes that are only chance.
-        """
-        if self.has("confidence"):
-            return self.number("confidence").fill_null(USUAL_CONFIDENCE)
-        z = (self.number("high") - self.number("low")) / (2 * self.number("std_error"))
-        implied = (z.filter(z.is_finite() & (z > 0)).median() / 2**0.5).erf()
-        level = pl.when(implied < _CLEARLY_LOWER_CONFIDENCE).then(implied).otherwise(USUAL_CONFIDENCE)
-        return level.alias("confidence")
+        return self.number("confidence").fill_null(USUAL_CONFIDENCE)
 
     @property
     def missing_and_total(self) -> tuple[pl.Expr, pl.Expr]:

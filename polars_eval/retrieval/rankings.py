@@ -43,6 +43,11 @@ def require_overlap(name: str, queries: pl.DataFrame) -> None:
     judged, own = (queries.filter(flag)["query"].sort() for flag in ("is_judged", "is_in_other"))
     if judged.is_empty():
         raise DataError("`qrels` has no row with a query, a document and a relevance; check that table")
+    if own.is_empty():
+        raise DataError(
+            f"{name} shares no query with the judgements, as it is empty or has a null in every row; "
+            "check that table"
+        )
     if not queries.select((pl.col("is_judged") & pl.col("is_in_other")).any()).item():
         raise DataError(
             f"{name} shares no query with the judgements: it has {listed(own, most=3)}, and they have "

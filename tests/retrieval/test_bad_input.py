@@ -40,7 +40,7 @@ def again(frame, row):
             "`run` shares no query .* 'q1', 'q9', and .* '1', '2'",
         ),
         ({"run": {"old": RUN, "new": RUN.clear()}}, "the run 'new' shares no query"),
-        ({"run": RUN.with_columns(score=None)}, "`run` shares no query"),
+        ({"run": RUN.with_columns(score=None)}, "`run` shares no query .* a null in every row"),
         ({"queries": QUERIES.with_columns(query="0" + C("query"))}, "`queries` shares no query"),
         ({"qrels": QRELS.clear()}, "`qrels` has no row"),
     ],
