@@ -37,6 +37,7 @@ import polars as pl
 import polars_eval as pe
 from polars_eval.cli import main as command
 from polars_eval.core.caching import cached_property
+from polars_eval.core.plans import in_parallel
 
 Job = Callable[[], object]
 PACKAGE = Path(pe.__file__).parent
@@ -391,9 +392,11 @@ def running_modules() -> list[str]:
     """The package's innermost module in each thread. The main thread counts only when no other is at work."""
     innermost = {}
     for thread, top in sys._current_frames().items():
-        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(top))
-        if file := next((each for each in files if each.startswith(str(PACKAGE))), None):
-            innermost[thread] = file.removeprefix(f"{PACKAGE}/").removesuffix(".py")
+        codes = (frame.f_code for frame, _ in traceback.walk_stack(top))
+        code = next((each for each in codes if each.co_filename.startswith(str(PACKAGE))), None)
+        # A thread in `in_parallel` only waits for the others.
+        if code and code is not in_parallel.__code__:
+            innermost[thread] = code.co_filename.removeprefix(f"{PACKAGE}/").removesuffix(".py")
     main = innermost.pop(threading.main_thread().ident, "the caller's query")
     return list(innermost.values()) or [main]
 

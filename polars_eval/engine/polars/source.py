@@ -168,7 +168,7 @@ class PolarsCells:
         size = max(size // len(plan.spec.options.labels or [0]), 1)
         for batch in self._table.collect_batches(chunk_size=size):
             for parts, cells in zip(groupings, self._cells_not_in(totals, batch), strict=True):
-                parts.append(cells)
+                parts[:] = [*parts, cells] if parts[0].height else [cells]
                 if sum(part.height for part in parts[1:]) > max(parts[0].height, ROWS_IN_A_BATCH // 2):
                     parts[:] = [self._merged(parts)]
         for parts, own in zip(groupings, totals, strict=False):
