@@ -197,3 +197,15 @@ def test_a_change_of_units_rescales_every_difference(design, unit):
     factors = unit ** np.array([*powers.values()])[:, None]
     bounds = ["value", "low", "high", "std_error"]
     assert scaled[bounds].to_numpy() / factors == pytest.approx(plain[bounds].to_numpy())
+
+
+@pytest.mark.parametrize("repeats", [3, 6, 7, 10])
+def test_rounding_does_not_give_two_models_different_commonest_classes(repeats):
+    old = pl.DataFrame({"id": range(300), "y": [0, 1, 2] * 100, "p": [0, 1] * 150, "version": "old"})
+    new = old.with_columns(version=pl.lit("new"))
+    options = {"y_pred": "p", "model": "version", "on": "id", "baseline": "old"}
+    once, *repeated = (
+        pe.compare(pl.concat([old, new, *extra]), "y", metrics="baseline_accuracy", **options)["std_error"][0]
+        for extra in ([new], *([new.filter(y=y)] * (repeats - 1) for y in range(3)))
+    )
+    assert repeated == pytest.approx([once] * 3)

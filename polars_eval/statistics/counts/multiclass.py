@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_eval.core.arrays import Floats, Indices, argmax_by, quotient, sum_by
+from polars_eval.core.arrays import Floats, Indices, argmax_by, extreme_by, quotient, sum_by
 from polars_eval.inference import methods
 from polars_eval.inference.derivatives import STEP, central_difference
 from polars_eval.inference.distinct import distinct_codes
 from polars_eval.inference.estimate import Estimate
 from polars_eval.inference.influence import Influence
-from polars_eval.inference.tolerances import QUOTIENT_ROUNDING
+from polars_eval.inference.tolerances import QUOTIENT_ROUNDING, RUNNING_SUM_ROUNDING
 from polars_eval.metrics.confusion import CELLS, ClassMetric, Counts, Formula, OrdinalMetric, Repeated
 from polars_eval.metrics.expressions.of_counts import ranked_cells
 from polars_eval.spec.spec import classes_of
@@ -72,7 +72,10 @@ class _OneClassChanged:
     def max(self, term: Formula) -> pl.Expr:
         changed = term(Counts.from_columns())
         own = _evaluated(changed, self.table)
-        largest = argmax_by(self.slices, own, self.n_slices)[self.slices]
+        # The first of tied classes is taken. If rounding chose, two models could get different ones.
+        highest = extreme_by(self.slices, own, self.n_slices, np.fmax)[self.slices]
+        is_tied = np.isclose(own, highest, rtol=RUNNING_SUM_ROUNDING, atol=0)
+        largest = argmax_by(self.slices, np.where(is_tied, highest, own), self.n_slices)[self.slices]
         return pl.when(pl.lit(largest == np.arange(len(own)))).then(changed).otherwise(pl.lit(own[largest]))
 
 
